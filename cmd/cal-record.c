@@ -1,0 +1,58 @@
+// cal-record: starts a program and samples it.
+#include "cal/filter.h"
+#include "cal/record.h"
+
+struct settings {
+	struct cal_record_settings record;
+	struct cal_filter filter;
+};
+
+#define FIELD(member) offsetof(struct settings, member)
+
+static struct cal_error *parse_duration(const char *text, void *field)
+{
+	CAL_TRY(cal_parse_time(text, field));
+	return *(uint64_t *)field ? NULL : cal_fail_usage("nothing can be sampled in no time");
+}
+
+static const struct cal_option options[] = {
+	{ "duration", 0, "TIME", parse_duration, FIELD(record.duration_ns), "stop measuring after 10s, 500ms, 2m" },
+	{ "repeat", 0, "N", cal_parse_positive, FIELD(record.run_count), "record N runs in one database" },
+	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE" },
+	{ "program-output", 0, "FILE", cal_parse_text, FIELD(record.program_output),
+	  "send the program's standard output to FILE" },
+	{ 0 },
+};
+
+static struct cal_error *run(void *context, struct cal_invocation *invocation)
+{
+	struct settings *settings = context;
+	if (!invocation->operand_count)
+		return cal_fail_usage("no program to run; try 'cal-record -- PROGRAM ARGUMENT...'");
+	CAL_AUTO(cal_stage) stage = NULL;
+	if (cal_filter_is_active(&settings->filter))
+		settings->record.stage = stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	return cal_record_program(&settings->record, invocation->operands, &invocation->console, &invocation->status);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct cal_option_group groups[] = {
+		{ cal_measurement_options, FIELD(record.measurement) },
+		{ options, 0 },
+		{ cal_filter_options, FIELD(filter) },
+		{ 0 },
+	};
+	static const struct cal_tool tool = {
+		.name = "cal-record",
+		.operands = "[--] PROGRAM [ARGUMENT...]",
+		.summary = "Start a program, and sample where it and its children spend CPU time.",
+		.groups = groups,
+		.starts_program = true,
+		.run = run,
+	};
+	struct settings settings = { 0 };
+	int status = cal_tool_main(&tool, &settings, argc, argv);
+	cal_filter_release(&settings.filter);
+	return status;
+}

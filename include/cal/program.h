@@ -1,0 +1,39 @@
+// Starts the program to be measured, as the shell would have, and stays with it: the same process group, signal
+// settings and descriptors. Signals sent to us alone are passed on. One program at a time, from the main thread.
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "cal/error.h"
+
+struct cal_program;
+
+// From now on, the signals that would end this process are kept for the program.
+CAL_CHECKED struct cal_error *cal_program_prepare(struct cal_program **out);
+void cal_program_free(struct cal_program *program);
+CAL_DEFINE_AUTO(cal_program)
+
+// `output` becomes the program's standard output, unless it is -1. Returns once the program has been executed.
+CAL_CHECKED struct cal_error *cal_program_start(struct cal_program *program, const char *const *argv, int output,
+						pid_t *pid);
+
+struct cal_program_end {
+	int wait_status;
+	struct rusage usage;
+	bool was_interrupted; // a signal asked us to stop
+};
+
+enum cal_program_event {
+	CAL_PROGRAM_ENDED,
+	CAL_PROGRAM_DESCRIPTOR_READY,
+	CAL_PROGRAM_TIMED_OUT
+};
+
+// Waits for the program's end, which sets *end; for `descriptor`, unless it is -1; or for a deadline on the monotonic
+// clock, unless it is 0.
+enum cal_program_event cal_program_wait(struct cal_program *program, int descriptor, uint64_t deadline_ns,
+					struct cal_program_end *end);
+
+// What a shell would report.
+int cal_program_status(int wait_status);

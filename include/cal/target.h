@@ -1,0 +1,77 @@
+// What is known of running processes: their address spaces, the files mapped there, and what /proc says.
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "cal/unwind.h"
+
+// The kernel's notice of a new executable mapping.
+struct cal_mapping_notice {
+	pid_t pid;
+	uint64_t start;
+	uint64_t size;
+	uint64_t file_offset;
+	const char *path;
+	struct cal_bytes build_id; // if it is empty, the inode tells the file
+	uint64_t inode;
+	uint64_t time_unix_ns;
+};
+
+// One build of one file. It is opened while mapped, so that it can still be read after it has been deleted.
+struct cal_mapped_file {
+	size_t index; // dense, from 1
+	char *path;
+	struct cal_identity identity;
+	struct stat status;
+	struct cal_elf *elf; // NULL if it cannot be read
+	struct cal_rules *rules;
+	size_t users;
+	bool is_loaded;
+};
+
+struct cal_mapped_files;
+
+// With `unwinds`, loading a file takes its unwind rules too.
+CAL_CHECKED struct cal_error *cal_mapped_files_new(bool unwinds, struct cal_mapped_files **out);
+
+// Waits until the loaded files are in the store.
+void cal_mapped_files_free(struct cal_mapped_files *files);
+
+// Takes all that recording needs from the file, once, and has it copied to the store.
+void cal_mapped_file_load(struct cal_mapped_files *files, struct cal_mapped_file *file);
+
+struct cal_mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	struct cal_mapped_file *file; // NULL for generated code
+};
+
+// The executable mappings of a process, sorted. A zeroed space is empty.
+struct cal_space {
+	CAL_ARRAY_FIELDS(struct cal_mapping);
+};
+
+// The new mapping replaces whatever it overlaps. Returns its file.
+const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_mapped_files *files,
+					    const struct cal_mapping_notice *notice);
+void cal_space_copy(struct cal_space *to, const struct cal_space *from);
+void cal_space_release(struct cal_space *space);
+
+static inline const struct cal_mapping *cal_space_find(const struct cal_space *space, uint64_t address)
+{
+	size_t count = cal_count_at_or_below(space->items, space->count, sizeof(*space->items), address);
+	return count && address < space->items[count - 1].end ? &space->items[count - 1] : NULL;
+}
+
+// The arguments of a process, each ended by a zero. False while it is being executed, and once it has ended.
+bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
+
+// The CPU time of a live thread.
+bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns);
+
+void cal_online_cpus(struct cal_numbers *cpus);
+
+// The processor's model, or "".
+void cal_processor_name(char name[static 49]);

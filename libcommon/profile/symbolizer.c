@@ -1,0 +1,335 @@
+#include "symbolizer.h"
+
+#include "cal/file.h"
+#include "cal/resolver.h"
+
+enum {
+	MAX_OPEN_MODULES = 32,
+	REST_FACTOR = 4, // while the input is arriving, rest this many times as long as the last round took
+	HOT_FUNCTIONS = 100,
+};
+
+struct module {
+	struct cal_resolver *resolver;
+	bool has_failed;
+	struct cal_queries queries;
+};
+
+struct cal_symbolizer {
+	struct cal_tables *tables;
+	const struct cal_symbol_settings *settings;
+	struct cal_console *console;
+
+	CAL_ARRAY(uint32_t) frames; // by location
+	uint64_t seen_symbols;
+	uint64_t seen_locations;
+	CAL_ARRAY(struct module) modules;
+	size_t open_count;
+	uint64_t next_round_ns;
+	struct cal_map names; // the string of a function's name, by that of its linkage name
+};
+
+const struct cal_option cal_symbol_options[] = {
+	{ "module-search-path", 0, "DIR:DIR", cal_parse_text, offsetof(struct cal_symbol_settings, search_path),
+	  "also look here for binaries and debug files" },
+	{ 0 },
+};
+
+struct cal_symbolizer *cal_symbolizer_new(struct cal_tables *tables, const struct cal_symbol_settings *settings,
+					  struct cal_console *console)
+{
+	struct cal_symbolizer *symbolizer = CAL_NEW(struct cal_symbolizer);
+	*symbolizer = (struct cal_symbolizer){ .tables = tables, .settings = settings, .console = console };
+	return symbolizer;
+}
+
+void cal_symbolizer_free(struct cal_symbolizer *symbolizer)
+{
+	if (!symbolizer)
+		return;
+	cal_array_each(module, &symbolizer->modules) {
+		cal_resolver_free(module->resolver);
+		free(module->queries.items);
+	}
+	free(symbolizer->modules.items);
+	free(symbolizer->frames.items);
+	cal_map_release(&symbolizer->names);
+	free(symbolizer);
+}
+
+uint64_t cal_symbolizer_frame(const struct cal_symbolizer *symbolizer, uint64_t location)
+{
+	return location < symbolizer->frames.count ? symbolizer->frames.items[location] : 0;
+}
+
+uint64_t cal_outermost_frame(const struct cal_tables *tables, uint64_t frame)
+{
+	while (cal_frame_at(tables, frame)->caller)
+		frame = cal_frame_at(tables, frame)->caller;
+	return frame;
+}
+
+// Merged databases may name one location twice, if only one was symbolized where the debug data was.
+static int detail_of(const struct cal_tables *tables, uint64_t frame)
+{
+	const struct cal_frame *row = cal_frame_at(tables, frame);
+	return (frame != 0) + (cal_function_at(tables, row->function)->linkage_name != 0) + 2 * (row->file != 0);
+}
+
+static void read_new_symbols(struct cal_symbolizer *symbolizer)
+{
+	const struct cal_tables *tables = symbolizer->tables;
+	while (symbolizer->seen_symbols < cal_count(tables, CAL_SYMBOLS)) {
+		const struct cal_symbol *symbol = cal_symbol_at(tables, ++symbolizer->seen_symbols);
+		uint32_t *frame = &cal_array_at(&symbolizer->frames, symbol->location);
+		if (detail_of(tables, symbol->frame) > detail_of(tables, *frame))
+			*frame = (uint32_t)symbol->frame;
+	}
+}
+
+struct answer {
+	struct cal_symbolizer *symbolizer;
+	uint64_t module;
+};
+
+static uint64_t demangled(struct cal_symbolizer *symbolizer, uint64_t linkage_name)
+{
+	uint64_t name = cal_map_get(&symbolizer->names, linkage_name);
+	if (!name) {
+		CAL_AUTO_FREE char *text = cal_function_name(cal_string(symbolizer->tables, linkage_name));
+		name = cal_string_id(symbolizer->tables, *text ? text : CAL_UNKNOWN_NAME);
+		cal_map_set(&symbolizer->names, linkage_name, name);
+	}
+	return name;
+}
+
+static uint64_t add_function(const struct answer *answer, const struct cal_place *place, uint64_t address,
+			     uint64_t size)
+{
+	struct cal_tables *tables = answer->symbolizer->tables;
+	struct cal_function function = {
+		.module = answer->module, .line = place->function_line, .address = address, .size = size
+	};
+	function.file = cal_string_id(tables, place->function_file);
+	function.linkage_name = cal_string_id(tables, place->linkage_name);
+	if (function.linkage_name) {
+		function.name = demangled(answer->symbolizer, function.linkage_name);
+	} else if (*place->name || !size) {
+		function.name = cal_string_id(tables, *place->name ? place->name : CAL_UNKNOWN_NAME);
+	} else {
+		const char *path = cal_string(tables, cal_module_at(tables, answer->module)->path);
+		CAL_AUTO_FREE char *name = cal_format("%s+0x%lx", cal_base_name(path), address);
+		function.name = cal_string_id(tables, name);
+	}
+	return cal_function_id(tables, function);
+}
+
+static void add_symbol(void *context, struct cal_query query, const struct cal_resolution *resolution)
+{
+	const struct answer *answer = context;
+	struct cal_tables *tables = answer->symbolizer->tables;
+	// The locations of a module that the recorder could not read are file offsets, and so are its functions'.
+	uint64_t start = resolution->elf_vaddr + cal_location_at(tables, query.tag)->address - query.address;
+	uint64_t frame = 0;
+	for (size_t i = 0; i < CAL_MIN(resolution->place_count, CAL_MAX_DEPTH); i++) {
+		const struct cal_place *place = &resolution->places[i];
+		uint64_t size = i ? 0 : resolution->size;
+		struct cal_frame row = { .caller = frame, .line = place->line, .discriminator = place->discriminator };
+		row.function = add_function(answer, place, size ? start : 0, size);
+		row.file = cal_string_id(tables, place->file);
+		frame = cal_frame_id(tables, row);
+	}
+	cal_rows_append(&tables->rows[CAL_SYMBOLS], &(struct cal_symbol){ query.tag, frame });
+}
+
+// Returns whether that is news.
+static bool add_gap(struct cal_tables *tables, uint64_t module, enum cal_gap_kind kind, const char *reason)
+{
+	uint64_t before = cal_count(tables, CAL_GAPS);
+	return cal_gap_id(tables, (struct cal_gap){ module, kind, cal_string_id(tables, reason) }) > before;
+}
+
+static struct cal_error *open_module(struct cal_symbolizer *symbolizer, uint64_t id)
+{
+	struct module *module = &cal_array_at(&symbolizer->modules, id);
+	if (module->resolver)
+		return NULL;
+	const struct cal_module *row = cal_module_at(symbolizer->tables, id);
+	struct cal_binary binary = {
+		.is_kernel = row->kind == CAL_KERNEL_MODULE,
+		.path = cal_string(symbolizer->tables, row->path),
+		.size = row->size,
+		.modified_unix_ns = row->modified_unix_ns,
+	};
+	if (!cal_identity_parse(cal_string(symbolizer->tables, row->identity), &binary.identity))
+		return cal_fail(binary.is_kernel
+					? "the kernel hid its addresses from the recorder (see kernel.kptr_restrict)"
+					: "the recorder could not read it, so its build is not known");
+	CAL_TRY(cal_resolver_open(&binary, symbolizer->settings->search_path, symbolizer->console, &module->resolver));
+	symbolizer->open_count++;
+	return NULL;
+}
+
+static void close_module(struct cal_symbolizer *symbolizer, struct module *module)
+{
+	symbolizer->open_count -= module->resolver != NULL;
+	cal_resolver_free(CAL_TAKE(module->resolver));
+}
+
+static struct cal_error *resolve_module(struct cal_symbolizer *symbolizer, uint64_t id)
+{
+	struct cal_tables *tables = symbolizer->tables;
+	CAL_TRY(open_module(symbolizer, id));
+	struct module *module = &symbolizer->modules.items[id];
+	if (cal_module_at(tables, id)->kind == CAL_UNREAD_MODULE) {
+		const struct cal_elf *elf = cal_resolver_elf(module->resolver);
+		cal_array_each(query, &module->queries)
+			if (!elf || !cal_elf_address_of(elf, query->address, &query->address))
+				return cal_fail("the recorder could not read it, and the file found now does not fit");
+	}
+	CAL_TRY(cal_resolver_resolve(module->resolver, &module->queries, add_symbol,
+				     &(struct answer){ symbolizer, id }));
+
+	const char *path = cal_string(tables, cal_module_at(tables, id)->path);
+	const char *trouble = cal_resolver_trouble(module->resolver);
+	if (trouble && add_gap(tables, id, CAL_NO_LINES, trouble))
+		cal_console_say(symbolizer->console, "%s lacks some source lines: %s", path, trouble);
+	if (!cal_resolver_has_lines(module->resolver) && path[0] == '/')
+		add_gap(tables, id, CAL_NO_LINES,
+			cal_resolver_is_stripped(module->resolver) ? "it is stripped" : "it has no debug data");
+	return NULL;
+}
+
+static void run_round(struct cal_symbolizer *symbolizer, bool is_last)
+{
+	struct cal_tables *tables = symbolizer->tables;
+	read_new_symbols(symbolizer);
+	cal_array_extend(&symbolizer->modules, cal_count(tables, CAL_MODULES) + 1);
+	while (symbolizer->seen_locations < cal_count(tables, CAL_LOCATIONS)) {
+		uint64_t id = ++symbolizer->seen_locations;
+		const struct cal_location *location = cal_location_at(tables, id);
+		struct module *module = &symbolizer->modules.items[location->module];
+		if (!cal_symbolizer_frame(symbolizer, id) && location->extent == CAL_ONE_ADDRESS &&
+		    !module->has_failed && cal_module_at(tables, location->module)->kind != CAL_UNKNOWN_MODULE)
+			cal_array_push(&module->queries, (struct cal_query){ location->address, id });
+	}
+
+	for (uint64_t id = 1; id < symbolizer->modules.count; id++) {
+		struct module *module = &symbolizer->modules.items[id];
+		const char *path = cal_string(tables, cal_module_at(tables, id)->path);
+		CAL_AUTO(cal_error) error = module->queries.count ? resolve_module(symbolizer, id) : NULL;
+		if (error && add_gap(tables, id, CAL_NO_NAMES, error->message))
+			cal_console_say(symbolizer->console, "no names for %s: %s", path, error->message);
+		module->has_failed |= error != NULL;
+		module->queries.count = 0;
+		if (is_last || error || symbolizer->open_count > MAX_OPEN_MODULES)
+			close_module(symbolizer, module);
+	}
+	read_new_symbols(symbolizer);
+}
+
+bool cal_symbolizer_advance(struct cal_symbolizer *symbolizer)
+{
+	uint64_t start_ns = cal_monotonic_ns();
+	if (start_ns < symbolizer->next_round_ns)
+		return false;
+	run_round(symbolizer, false);
+	uint64_t end_ns = cal_monotonic_ns();
+	symbolizer->next_round_ns = end_ns + REST_FACTOR * (end_ns - start_ns);
+	return true;
+}
+
+void cal_symbolizer_finish(struct cal_symbolizer *symbolizer)
+{
+	run_round(symbolizer, true);
+}
+
+struct wanted_code {
+	uint64_t module;
+	uint64_t function;
+};
+
+static void add_function_code(struct cal_tables *tables, const struct cal_elf *elf, uint64_t id,
+			      struct cal_buffer *bytes)
+{
+	const struct cal_function *function = cal_function_at(tables, id);
+	uint64_t elf_vaddr = function->address;
+	if (cal_module_at(tables, function->module)->kind == CAL_UNREAD_MODULE &&
+	    !cal_elf_address_of(elf, elf_vaddr, &elf_vaddr))
+		return;
+	if (cal_elf_read_code(elf, elf_vaddr, CAL_MIN(function->size, CAL_MAX_STRING_SIZE), bytes))
+		cal_code_id(tables, (struct cal_code){ id, cal_bytes_id(tables, bytes->items, bytes->count),
+						       cal_elf_address_bits(elf) });
+}
+
+void cal_symbolizer_add_code(struct cal_symbolizer *symbolizer, const struct cal_numbers *functions,
+			     struct cal_map *code)
+{
+	struct cal_tables *tables = symbolizer->tables;
+	CAL_AUTO_FREE bool *is_done = cal_allocate(cal_count(tables, CAL_FUNCTIONS) + 1, sizeof(*is_done));
+	cal_each_row(code, row, tables, CAL_CODE)
+		is_done[row->function] = true;
+	CAL_AUTO_ARRAY CAL_ARRAY(struct wanted_code) wanted = { 0 };
+	cal_array_each(id, functions) {
+		const struct cal_function *function = cal_function_at(tables, *id);
+		if (!is_done[*id] && function->size &&
+		    cal_module_at(tables, function->module)->kind != CAL_KERNEL_MODULE)
+			cal_array_push(&wanted, (struct wanted_code){ function->module, *id });
+		is_done[*id] = true;
+	}
+	cal_array_sort(&wanted, cal_compare_starts);
+
+	CAL_AUTO_ARRAY struct cal_buffer bytes = { 0 };
+	for (size_t i = 0; i < wanted.count;) {
+		uint64_t id = wanted.items[i].module;
+		cal_error_free(open_module(symbolizer, id));
+		struct module *module = &symbolizer->modules.items[id];
+		const struct cal_elf *elf = module->resolver ? cal_resolver_elf(module->resolver) : NULL;
+		for (; i < wanted.count && wanted.items[i].module == id; i++)
+			if (elf)
+				add_function_code(tables, elf, wanted.items[i].function, &bytes);
+		close_module(symbolizer, module);
+	}
+	for (uint64_t id = 1; code && id <= cal_count(tables, CAL_CODE); id++)
+		cal_map_set(code, cal_code_at(tables, id)->function, id);
+}
+
+struct weighted_function {
+	uint64_t lightness; // sorts the heaviest first
+	uint64_t function;
+};
+
+static void add_source(struct cal_tables *tables, const struct cal_function *function, struct cal_map *done)
+{
+	uint64_t key = cal_pair(function->module, function->file);
+	CAL_AUTO_ARRAY struct cal_buffer text = { 0 };
+	if (!cal_map_get(done, key) && cal_source_read(tables, function->module, function->file,
+						       cal_string(tables, function->file), &text) == CAL_SOURCE_MATCHES)
+		cal_source_id(tables, (struct cal_source){ function->module, function->file,
+							   cal_hash(text.items, text.count) });
+	cal_map_set(done, key, true);
+}
+
+void cal_symbolizer_add_hot(struct cal_symbolizer *symbolizer, const struct cal_numbers *weights)
+{
+	struct cal_tables *tables = symbolizer->tables;
+	CAL_AUTO_ARRAY CAL_ARRAY(struct weighted_function) ranking = { 0 };
+	for (uint64_t id = 0; id <= cal_count(tables, CAL_FUNCTIONS); id++)
+		cal_array_push(&ranking, (struct weighted_function){ UINT64_MAX, id });
+	for (uint64_t location = 0; location < weights->count; location++) {
+		uint64_t frame = cal_outermost_frame(tables, cal_symbolizer_frame(symbolizer, location));
+		if (frame)
+			ranking.items[cal_frame_at(tables, frame)->function].lightness -= weights->items[location];
+	}
+	cal_array_sort(&ranking, cal_compare_starts);
+
+	// Each build has hot functions of its own.
+	size_t limit = HOT_FUNCTIONS + 10 * cal_count(tables, CAL_MODULES);
+	CAL_AUTO_ARRAY struct cal_numbers hot = { 0 };
+	CAL_SCOPED(cal_map) sources = { 0 };
+	for (size_t i = 0; i < CAL_MIN(ranking.count, limit) && ranking.items[i].lightness != UINT64_MAX; i++) {
+		cal_array_push(&hot, ranking.items[i].function);
+		add_source(tables, cal_function_at(tables, ranking.items[i].function), &sources);
+	}
+	cal_symbolizer_add_code(symbolizer, &hot, NULL);
+}

@@ -1,0 +1,89 @@
+#include "plan.h"
+
+#include <math.h>
+
+#include "cal/file.h"
+#include "cal/map.h"
+#include "cal/text.h"
+
+enum {
+	MIN_CLOCK_PERIOD_NS = 10000, // the kernel stretches a shorter one without saying so
+	MIN_VARIED_PERIOD = 100,     // below it, whole numbers cannot express the variation
+	CANDIDATES = 64,
+	LONGEST_CYCLE = 32,
+};
+
+#define MAX_VARIATION 0.5
+
+// How far a sampler's period is from falling into step with a workload's, at once or in a short cycle of samples.
+static double dissonance(double sampler, double workload)
+{
+	double least = 1;
+	for (int cycle = 1; cycle <= LONGEST_CYCLE; cycle++) {
+		double turns = cycle * sampler / workload;
+		least = fmin(least, cycle * fabs(turns - round(turns)));
+	}
+	return least;
+}
+
+// The two rates add up to the one asked for, so every sample weighs the same. Of some random pairs, this takes the one
+// furthest from the rhythms that programs tend to have: the period asked for, and whole milliseconds.
+static void interleave(struct cal_plan *plan, uint64_t seed)
+{
+	double period = (double)plan->period;
+	double best = -1;
+	for (uint64_t i = 0; i < CANDIDATES; i++) {
+		double chance = ldexp((double)cal_mix(cal_mix(seed) + i), -64);
+		double shift = plan->variation * (1 + chance) / 2;
+		double periods[] = { 2 * period / (1 + shift), 2 * period / (1 - shift) };
+		double score = 1;
+		for (size_t stream = 0; stream < CAL_COUNT(periods); stream++) {
+			score = fmin(score, dissonance(periods[stream], period));
+			if (plan->event.is_clock)
+				score = fmin(score, dissonance(periods[stream], (double)CAL_NS_PER_MS));
+		}
+		if (score <= best)
+			continue;
+		best = score;
+		plan->stream_count = CAL_COUNT(periods);
+		for (size_t stream = 0; stream < CAL_COUNT(periods); stream++)
+			plan->stream_periods[stream] = (uint64_t)llround(periods[stream]);
+	}
+}
+
+static struct cal_error *check_rate(uint64_t period_ns)
+{
+	if (period_ns < MIN_CLOCK_PERIOD_NS)
+		return cal_fail_usage(
+			"a period of %s is too short: the least is 10us, and a bare number is nanoseconds",
+			cal_text_duration((int64_t)period_ns).text);
+	int64_t limit_hz = cal_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX);
+	if ((int64_t)(CAL_NS_PER_S / period_ns) > limit_hz)
+		return cal_fail_usage(
+			"%lu samples a second is more than kernel.perf_event_max_sample_rate, which is %ld",
+			CAL_NS_PER_S / period_ns, limit_hz);
+	return NULL;
+}
+
+struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint64_t seed, struct cal_plan *out)
+{
+	const struct cal_sampling *sampling = &measurement->sampling;
+	*out = (struct cal_plan){ .measurement = measurement, .stream_count = 1 };
+	CAL_TRY(cal_event_resolve(sampling->event, &out->event));
+	if (out->event.is_clock || sampling->period_is_time)
+		CAL_TRY(check_rate(sampling->period));
+	double variation = sampling->variation / (sampling->variation_is_absolute ? (double)sampling->period : 100);
+	if (variation > MAX_VARIATION)
+		return cal_fail_usage("the variation can be at most half of the period");
+
+	if (sampling->period_is_time && !out->event.is_clock) {
+		out->frequency_hz = CAL_MAX((CAL_NS_PER_S + sampling->period / 2) / sampling->period, 1);
+		return NULL;
+	}
+	out->period = out->stream_periods[0] = sampling->period;
+	if (variation > 0 && out->period >= MIN_VARIED_PERIOD) {
+		out->variation = variation;
+		interleave(out, seed);
+	}
+	return NULL;
+}

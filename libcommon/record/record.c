@@ -1,0 +1,174 @@
+// The side of a recording that the user sees: the output files, the program and its status.
+#include "cal/record.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "helper.h"
+
+struct session {
+	const struct cal_record_settings *settings;
+	struct cal_console *console;
+	struct cal_measurement measurement;
+	struct cal_output *output;
+	struct cal_output *program_output;
+	struct cal_program *program;
+	struct cal_helper helper;
+
+	uint64_t run; // from 1
+	uint64_t run_count;
+	uint64_t notice_ns; // when to tell of progress; 0 for never
+	bool is_over;	    // there are to be no more runs
+	bool has_failed;
+};
+
+static void session_release(struct session *session)
+{
+	cal_program_free(session->program);
+	cal_helper_release(&session->helper);
+	cal_output_free(session->program_output);
+	cal_output_free(session->output);
+	cal_measurement_release(&session->measurement);
+}
+
+static struct cal_error *open_outputs(struct session *session)
+{
+	const struct cal_record_settings *settings = session->settings;
+	CAL_TRY(cal_output_open(settings->output, CAL_OUTPUT_STREAM | CAL_OUTPUT_IN_PLACE, &session->output));
+	if (!settings->program_output)
+		return NULL;
+	CAL_TRY(cal_output_open(settings->program_output, CAL_OUTPUT_IN_PLACE, &session->program_output));
+
+	struct stat stream;
+	struct stat printed;
+	if (!fstat(session->output->descriptor, &stream) && !fstat(session->program_output->descriptor, &printed) &&
+	    stream.st_dev == printed.st_dev && stream.st_ino == printed.st_ino && !S_ISCHR(stream.st_mode))
+		return cal_fail_usage("the stream and the program's output cannot both go to %s",
+				      session->output->name);
+	return NULL;
+}
+
+// The program runs on whatever happens to the recording, and the user hears of that at once.
+static void note_result(struct session *session, struct cal_error *result)
+{
+	CAL_AUTO(cal_error) error = result;
+	if (!error)
+		return;
+	cal_console_say(session->console, "%s; the recording has ended", error->message);
+	session->is_over = true;
+	session->has_failed = error->kind != CAL_ERROR_CLOSED_PIPE;
+}
+
+// A status line would garble the program's own output, so progress is a plain line.
+static void tell_progress(struct session *session)
+{
+	if (session->run_count > 1)
+		cal_console_say(session->console, "recording run %lu of %lu", session->run, session->run_count);
+	else
+		cal_console_say(session->console, "recording; Ctrl-C stops the program and keeps the profile");
+	session->notice_ns = 0;
+}
+
+// Returns its status.
+static int follow_program(struct session *session)
+{
+	bool is_recording = session->helper.pid;
+	struct cal_program_end end;
+	for (;;) {
+		enum cal_program_event event =
+			cal_program_wait(session->program, is_recording ? session->helper.socket : -1,
+					 is_recording ? session->notice_ns : 0, &end);
+		if (event == CAL_PROGRAM_TIMED_OUT) {
+			tell_progress(session);
+			continue;
+		}
+		if (is_recording) {
+			if (event == CAL_PROGRAM_ENDED)
+				cal_helper_tell_ended(&session->helper, &end);
+			note_result(session, cal_helper_result(&session->helper));
+			is_recording = false;
+		}
+		if (event == CAL_PROGRAM_ENDED) {
+			session->is_over |= end.was_interrupted;
+			return cal_program_status(end.wait_status);
+		}
+	}
+}
+
+// From the last run on, only the helper holds the stream, so its reader sees the end as soon as the recording is over.
+static void let_go_of_descriptors(struct session *session)
+{
+	cal_descriptor_close(&session->output->descriptor);
+	cal_output_free(CAL_TAKE(session->program_output));
+	cal_detach_descriptor(STDIN_FILENO);
+	cal_detach_descriptor(STDOUT_FILENO);
+}
+
+static struct cal_error *record_run(struct session *session, const char *const *argv, int *status)
+{
+	const struct cal_record_settings *settings = session->settings;
+	struct cal_plan plan;
+	CAL_TRY(cal_plan_make(&session->measurement, cal_unix_ns(), &plan));
+	const struct cal_helper_job job = { &plan, settings->stage, argv, settings->duration_ns, session->output };
+	CAL_TRY(cal_helper_start(&session->helper, &job));
+
+	int output = session->output->is_standard ? STDERR_FILENO : -1;
+	if (session->program_output) {
+		CAL_TRY(session->run == 1 ? cal_output_begin(session->program_output) : NULL);
+		output = session->program_output->descriptor;
+	}
+	pid_t pid = 0;
+	uint64_t start_ns = cal_monotonic_ns();
+	CAL_TRY(cal_program_start(session->program, argv, output, &pid));
+	if (session->run == 1)
+		note_result(session, cal_output_begin(session->output));
+	if (session->is_over)
+		cal_helper_release(&session->helper);
+	else
+		cal_helper_tell_started(&session->helper, pid, start_ns);
+	if (session->run == session->run_count)
+		let_go_of_descriptors(session);
+
+	if (session->console->is_terminal && !session->notice_ns)
+		session->notice_ns = start_ns + CAL_NS_PER_S;
+	*status = follow_program(session);
+	cal_helper_release(&session->helper);
+	return NULL;
+}
+
+// Every run must get the same input, or they would not be repeats of one another.
+static struct cal_error *check_input(const struct session *session)
+{
+	struct stat status;
+	int waiting = 0;
+	if (session->run_count > 1 && !fstat(STDIN_FILENO, &status) && S_ISFIFO(status.st_mode) &&
+	    !ioctl(STDIN_FILENO, FIONREAD, &waiting) && waiting)
+		return cal_fail_usage(
+			"--repeat: only the first run would get what is in the pipe; redirect the input from a file");
+	return NULL;
+}
+
+struct cal_error *cal_record_program(const struct cal_record_settings *settings, const char *const *argv,
+				     struct cal_console *console, int *status)
+{
+	CAL_SCOPED(session) session = { .settings = settings,
+					.console = console,
+					.run_count = settings->run_count ?: 1 };
+	CAL_TRY(cal_measurement_load(&settings->measurement, &session.measurement));
+	CAL_TRY(check_input(&session));
+	CAL_TRY(open_outputs(&session));
+	CAL_TRY(cal_program_prepare(&session.program));
+
+	off_t input_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	for (session.run = 1; session.run <= session.run_count && !session.is_over; session.run++) {
+		int run_status = 0;
+		if (session.run > 1 && input_start >= 0)
+			lseek(STDIN_FILENO, input_start, SEEK_SET);
+		CAL_TRY(record_run(&session, argv, &run_status));
+		*status = *status ?: run_status;
+	}
+	if (session.has_failed)
+		*status = CAL_STATUS_OWN_FAILURE;
+	cal_output_announce(session.output, console);
+	return NULL;
+}

@@ -1,0 +1,14 @@
+// The x86-64 registers in a sample.
+#pragma once
+
+#include "cal/unwind.h"
+#include "kernel_record.h"
+
+// Those that unwind rules can name, in perf's numbering.
+uint64_t cal_unwind_register_mask(void);
+
+// Fills the state from a sample's user registers and stack. False if it has none.
+bool cal_unwind_state_of(const struct cal_kernel_record *sample, struct cal_unwind_state *state);
+
+// For a thread that is in the kernel: whether it got there by the instruction before its program counter.
+bool cal_is_in_system_call(const struct cal_unwind_state *state);

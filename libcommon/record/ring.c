@@ -1,0 +1,62 @@
+#include "ring.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+bool cal_ring_map(struct cal_ring *ring, size_t size)
+{
+	void *memory =
+		mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, ring->descriptor, 0);
+	if (memory == MAP_FAILED)
+		return false;
+	ring->control = memory;
+	ring->size = size;
+	return true;
+}
+
+void cal_ring_unmap(struct cal_ring *ring)
+{
+	if (ring->control)
+		munmap(CAL_TAKE(ring->control), ring->size + (size_t)getpagesize());
+}
+
+// Empty if the header makes no sense.
+static struct cal_bytes record_at(const struct cal_ring *ring, uint64_t tail, uint64_t head, struct cal_buffer *scratch)
+{
+	const uint8_t *data = (const uint8_t *)ring->control + ring->control->data_offset;
+	size_t offset = tail & (ring->size - 1);
+	struct perf_event_header header;
+	memcpy(&header, data + offset, sizeof(header)); // records are aligned, so a header never wraps
+	if (header.size < sizeof(header) || header.size % sizeof(header) || header.size > head - tail)
+		return (struct cal_bytes){ 0 };
+	if (header.size <= ring->size - offset)
+		return (struct cal_bytes){ data + offset, header.size };
+	scratch->count = 0;
+	cal_buffer_append(scratch, data + offset, ring->size - offset);
+	cal_buffer_append(scratch, data, header.size - scratch->count);
+	return cal_buffer_bytes(scratch);
+}
+
+void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk *chunk, struct cal_buffer *scratch)
+{
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	for (uint64_t tail = ring->control->data_tail; tail < head;) {
+		struct cal_bytes bytes = record_at(ring, tail, head, scratch);
+		struct cal_kernel_record record;
+		if (!cal_kernel_record_decode(&ring->attributes, bytes, &record)) {
+			ring->lost++;
+		} else if (record.time_ns >= horizon_ns) {
+			break;
+		} else if (record.type == PERF_RECORD_LOST) {
+			ring->lost += record.count;
+		} else if (record.type == PERF_RECORD_THROTTLE) {
+			ring->throttles++;
+		} else {
+			record.order = chunk->records.count;
+			chunk->size += sizeof(record) + cal_kernel_record_keep(&record, &chunk->arena);
+			cal_array_push(&chunk->records, record);
+		}
+		tail = bytes.size ? tail + bytes.size : head;
+		__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
+	}
+}

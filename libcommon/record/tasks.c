@@ -1,0 +1,299 @@
+#include "tasks.h"
+
+#include "cal/file.h"
+
+enum {
+	MAX_COMMAND_SIZE = 64 * 1024
+};
+
+static uint64_t since_start(const struct cal_tasks *tasks, uint64_t time_ns)
+{
+	return time_ns - CAL_MIN(time_ns, tasks->start_ns);
+}
+
+static uint64_t process_id(struct cal_tasks *tasks, struct cal_live_process *process)
+{
+	if (!process->id)
+		process->id = cal_rows_append(&tasks->tables->rows[CAL_PROCESSES], &process->row);
+	return process->id;
+}
+
+// A sample can come before the program's name is known. The row can be completed until it is written.
+static void update_row(struct cal_tasks *tasks, const struct cal_live_process *process)
+{
+	if (process->id > tasks->sealed_processes)
+		memcpy(cal_rows_at(&tasks->tables->rows[CAL_PROCESSES], process->id), &process->row,
+		       sizeof(process->row));
+}
+
+uint64_t cal_tasks_thread_id(struct cal_tasks *tasks, struct cal_live_thread *thread)
+{
+	if (!thread->id) {
+		thread->row.process = process_id(tasks, thread->process);
+		thread->id = cal_rows_append(&tasks->tables->rows[CAL_THREADS], &thread->row);
+	}
+	return thread->id;
+}
+
+static void end_process(struct cal_tasks *tasks, struct cal_live_process *process, uint64_t end_ns,
+			enum cal_outcome outcome)
+{
+	struct cal_exit row = { .process = process_id(tasks, process), .end_ns = end_ns, .outcome = outcome };
+	if (process->row.pid == tasks->root_pid && outcome != CAL_REPLACED && !tasks->root_exit.process)
+		tasks->root_exit = row;
+	else
+		cal_rows_append(&tasks->tables->rows[CAL_EXITS], &row);
+	cal_map_remove(&tasks->processes, process->row.pid);
+	cal_space_release(&process->space);
+}
+
+static void end_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t end_ns,
+		       enum cal_outcome outcome)
+{
+	if (!thread->has_exited && !--thread->process->thread_count)
+		end_process(tasks, thread->process, end_ns, outcome);
+	thread->has_exited = true;
+}
+
+// Credits the thread with what is left of `cpu_ns`, the time of its whole life, and forgets it.
+static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t cpu_ns)
+{
+	tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread),
+		      cpu_ns - CAL_MIN(cpu_ns, thread->credited_ns));
+	cal_map_remove(&tasks->threads, thread->row.tid);
+	if (!--thread->process->users)
+		free(thread->process);
+	free(thread);
+}
+
+// For a thread whose measured time did not arrive, the samples are the best there is.
+static uint64_t sampled_life_ns(const struct cal_live_thread *thread)
+{
+	return CAL_MAX(thread->credited_ns + thread->sampled_ns, thread->measured_ns);
+}
+
+// Whatever had the id before has ended unseen.
+static void vacate(struct cal_tasks *tasks, uint64_t tid, uint64_t time_ns)
+{
+	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, tid);
+	if (thread) {
+		end_thread(tasks, thread, time_ns, CAL_OUTCOME_UNKNOWN);
+		retire_thread(tasks, thread, sampled_life_ns(thread));
+	}
+}
+
+static struct cal_live_process *add_process(struct cal_tasks *tasks, struct cal_process row)
+{
+	struct cal_live_process *process = CAL_NEW(struct cal_live_process);
+	process->row = row;
+	process->row.run = tasks->run;
+	cal_map_set(&tasks->processes, row.pid, (uintptr_t)process);
+	return process;
+}
+
+static struct cal_live_thread *add_thread(struct cal_tasks *tasks, struct cal_live_process *process,
+					  struct cal_thread row)
+{
+	struct cal_live_thread *thread = CAL_NEW(struct cal_live_thread);
+	*thread = (struct cal_live_thread){ .process = process, .row = row };
+	process->thread_count++;
+	process->users++;
+	cal_map_set(&tasks->threads, row.tid, (uintptr_t)thread);
+	return thread;
+}
+
+void cal_tasks_add_root(struct cal_tasks *tasks, pid_t pid, pid_t ppid, uint64_t command)
+{
+	tasks->root_pid = (uint64_t)pid;
+	struct cal_process row = {
+		.origin = CAL_ROOT_PROCESS, .pid = (uint64_t)pid, .ppid = (uint64_t)ppid, .command = command
+	};
+	struct cal_live_process *process = add_process(tasks, row);
+	process->awaits_exec = process->is_loading = true;
+	add_thread(tasks, process, (struct cal_thread){ .tid = row.pid });
+}
+
+// If the record of its birth was lost, the thread starts here.
+static struct cal_live_thread *find_thread(struct cal_tasks *tasks, uint64_t pid, uint64_t tid, uint64_t time_ns)
+{
+	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, tid);
+	if (thread)
+		return thread;
+	struct cal_process row = { .origin = CAL_FORKED_PROCESS, .pid = pid, .start_ns = time_ns };
+	struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, pid) ?: add_process(tasks, row);
+	return add_thread(tasks, process, (struct cal_thread){ .tid = tid, .start_ns = time_ns });
+}
+
+struct cal_live_thread *cal_tasks_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	return find_thread(tasks, record->pid, record->tid, since_start(tasks, record->time_ns));
+}
+
+static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	uint64_t time_ns = since_start(tasks, record->time_ns);
+	vacate(tasks, record->tid, time_ns);
+	const struct cal_live_thread *parent = find_thread(tasks, record->parent.pid, record->parent.tid, time_ns);
+	struct cal_live_process *process = parent->process;
+	process->is_loading = false;
+	if (record->pid != record->parent.pid) {
+		struct cal_process row = process->row;
+		row.parent = process_id(tasks, process);
+		row.origin = CAL_FORKED_PROCESS;
+		row.pid = record->pid;
+		row.ppid = record->parent.pid;
+		row.start_ns = time_ns;
+		process = add_process(tasks, row);
+		cal_space_copy(&process->space, &parent->process->space);
+	}
+	add_thread(tasks, process,
+		   (struct cal_thread){ .tid = record->tid, .name = parent->row.name, .start_ns = time_ns });
+}
+
+// Any thread may execute a program. The others have ended by then, and it takes over the id of the process.
+static struct cal_live_thread *executing_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_thread *leader = cal_map_get_pointer(&tasks->threads, record->pid);
+	if (leader && !leader->has_exited)
+		return leader;
+	vacate(tasks, record->pid, since_start(tasks, record->time_ns));
+	size_t at = 0;
+	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
+		if (thread->process->row.pid == record->pid && !thread->has_exited)
+			return thread;
+	return cal_tasks_thread(tasks, record);
+}
+
+// The kernel measures a thread's whole life, so an image that is replaced is credited with its sampled time.
+static struct cal_live_thread *replace_image(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t time_ns)
+{
+	struct cal_process row = thread->process->row;
+	row.parent = process_id(tasks, thread->process);
+	row.start_ns = time_ns;
+	uint64_t credited_ns = sampled_life_ns(thread);
+	end_thread(tasks, thread, time_ns, CAL_REPLACED);
+	retire_thread(tasks, thread, credited_ns);
+	thread = add_thread(tasks, add_process(tasks, row), (struct cal_thread){ .tid = row.pid, .start_ns = time_ns });
+	thread->credited_ns = credited_ns;
+	return thread;
+}
+
+static struct cal_live_thread *on_exec(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_thread *thread = executing_thread(tasks, record);
+	struct cal_live_process *process = thread->process;
+	if (process->awaits_exec) {
+		process->awaits_exec = false;
+		return thread;
+	}
+	if (process->command_read_ns > record->time_ns) { // what we read may have been the next program's
+		process->row.command = 0;
+		update_row(tasks, process);
+	}
+	// A fork that did nothing but execute a program needs no row of its own.
+	if (process->id || process->row.origin != CAL_FORKED_PROCESS)
+		thread = replace_image(tasks, thread, since_start(tasks, record->time_ns));
+	process = thread->process;
+	cal_space_release(&process->space);
+	process->row.origin = CAL_EXECUTED_PROCESS;
+	process->row.executable = process->row.command = 0;
+	process->is_loading = true;
+	cal_array_push(&tasks->unread_commands, record->pid);
+	return thread;
+}
+
+static void on_name(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	bool is_exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
+	struct cal_live_thread *thread = is_exec ? on_exec(tasks, record) : cal_tasks_thread(tasks, record);
+	uint64_t name = cal_string_id(tasks->tables, (const char *)record->pieces[CAL_PIECE_NAME].data);
+	if (thread->id && name != thread->row.name) { // rows do not change, so a renamed thread gets another
+		tasks->credit(tasks->context, thread->id, thread->sampled_ns);
+		thread->credited_ns += thread->sampled_ns;
+		thread->id = thread->sampled_ns = 0;
+	}
+	thread->row.name = name;
+}
+
+static void on_mapping(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_process *process = cal_tasks_thread(tasks, record)->process;
+	const struct cal_mapping_notice notice = {
+		.pid = (pid_t)record->pid,
+		.start = record->mapping.start,
+		.size = record->mapping.size,
+		.file_offset = record->mapping.file_offset,
+		.path = (const char *)record->pieces[CAL_PIECE_NAME].data,
+		.build_id = record->pieces[CAL_PIECE_BUILD_ID],
+		.inode = record->mapping.inode,
+		.time_unix_ns = cal_unix_ns() - cal_monotonic_ns() + record->time_ns,
+	};
+	const struct cal_mapped_file *file =
+		process->thread_count ? cal_space_map(&process->space, tasks->files, &notice) : NULL;
+	if (file && !process->row.executable) { // the kernel maps it first
+		process->row.executable = cal_string_id(tasks->tables, file->path);
+		update_row(tasks, process);
+	}
+}
+
+void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, record->tid);
+	if (record->type == PERF_RECORD_FORK)
+		on_fork(tasks, record);
+	else if (record->type == PERF_RECORD_COMM)
+		on_name(tasks, record);
+	else if (record->type == PERF_RECORD_MMAP2)
+		on_mapping(tasks, record);
+	else if (thread && (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_READ))
+		end_thread(tasks, thread, since_start(tasks, record->time_ns), CAL_OUTCOME_UNKNOWN);
+	if (thread && record->type == PERF_RECORD_READ) {
+		thread->measured_ns += record->count;
+		if (++thread->measured_cpus == tasks->cpu_count)
+			retire_thread(tasks, thread, thread->measured_ns);
+	}
+}
+
+void cal_tasks_read_commands(struct cal_tasks *tasks)
+{
+	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
+	size_t kept = 0;
+	cal_array_each(pid, &tasks->unread_commands) {
+		struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, *pid);
+		if (!process || process->row.command)
+			continue;
+		if (!cal_proc_command((pid_t)*pid, MAX_COMMAND_SIZE, &command)) {
+			tasks->unread_commands.items[kept++] = *pid;
+			continue;
+		}
+		process->command_read_ns = cal_monotonic_ns();
+		process->row.command = cal_bytes_id(tasks->tables, command.items, command.count);
+		update_row(tasks, process);
+	}
+	tasks->unread_commands.count = kept;
+}
+
+void cal_tasks_finish(struct cal_tasks *tasks, const struct cal_ending *ending)
+{
+	CAL_AUTO_ARRAY struct cal_numbers tids = { 0 };
+	size_t at = 0;
+	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
+		cal_array_push(&tids, thread->row.tid);
+	cal_array_sort(&tids, cal_compare_starts);
+	cal_array_each(tid, &tids) {
+		struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, *tid);
+		uint64_t cpu_ns = 0;
+		if (thread->has_exited || !cal_proc_cpu_ns((pid_t)thread->process->row.pid, (pid_t)*tid, &cpu_ns))
+			cpu_ns = sampled_life_ns(thread);
+		end_thread(tasks, thread, ending->wall_ns, CAL_STILL_RUNNING);
+		retire_thread(tasks, thread, cpu_ns);
+	}
+	if (tasks->root_exit.process) {
+		tasks->root_exit.outcome = ending->outcome;
+		tasks->root_exit.code = ending->code;
+		cal_rows_append(&tasks->tables->rows[CAL_EXITS], &tasks->root_exit);
+	}
+	cal_map_release(&tasks->processes);
+	cal_map_release(&tasks->threads);
+	free(CAL_TAKE(tasks->unread_commands.items));
+}

@@ -1,0 +1,51 @@
+// A profile made ready for views.
+#pragma once
+
+#include "cal/file.h"
+#include "cal/report.h"
+#include "metrics.h"
+#include "naming.h"
+
+// What the tables say about one run, on one side.
+struct cal_run_facts {
+	uint64_t run;
+	const struct cal_ending *ending; // or NULL
+	bool is_damaged;
+	size_t slice_count;
+};
+
+struct cal_analysis {
+	const struct cal_report_settings *settings;
+	struct cal_profile *profile;
+	struct cal_tables *tables;
+	size_t side_count; // 2 in a comparison
+	uint64_t dropped_keys;
+	bool has_callers; // and so totals with callees
+
+	CAL_ARRAY(struct cal_run_facts) runs[CAL_SIDE_COUNT]; // in order of id
+	struct cal_naming naming;
+	struct cal_metrics code_metrics;
+	struct cal_metrics task_metrics;
+	struct cal_numbers thread_slots; // of the task metrics
+	struct cal_numbers run_slots;
+};
+
+void cal_analysis_init(struct cal_analysis *analysis, const struct cal_report_settings *settings,
+		       struct cal_profile *profile);
+void cal_analysis_release(struct cal_analysis *analysis);
+
+static inline bool cal_is_comparison(const struct cal_analysis *analysis)
+{
+	return analysis->side_count > 1;
+}
+
+static inline const char *cal_module_name(const struct cal_tables *tables, uint64_t module)
+{
+	return cal_base_name(cal_string(tables, cal_module_at(tables, module)->path));
+}
+
+// What a shell would report, or NAN.
+double cal_exit_status(uint64_t outcome, uint64_t code);
+
+// The caller frees it.
+char *cal_command_text(const struct cal_tables *tables, uint64_t command);

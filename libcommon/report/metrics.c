@@ -1,0 +1,267 @@
+#include "metrics.h"
+
+#include <strings.h>
+
+#include "cal/text.h"
+
+static const struct cal_metric *row_of(const struct cal_tables *tables, const struct cal_report_metric *metric)
+{
+	return cal_metric_at(tables, metric->id);
+}
+
+// Whether `measured` is the whole of which `sampled` is an estimate.
+static bool supersedes(const struct cal_metric *measured, const struct cal_metric *sampled)
+{
+	return measured->nature == CAL_MEASURED && sampled->nature == CAL_SAMPLED && measured->name == sampled->name &&
+	       measured->unit == sampled->unit;
+}
+
+static size_t rank_of(const char *name)
+{
+	static const char *const order[] = { CAL_SAMPLE_COUNT, CAL_CPU_TIME, "wall_ns",
+					     "blocked_ns",     "calls",	     "instructions" };
+	size_t rank = 0;
+	while (rank < CAL_COUNT(order) && strcmp(name, order[rank]) != 0)
+		rank++;
+	return rank;
+}
+
+static int compare_metrics(const void *left_item, const void *right_item, void *tables)
+{
+	const struct cal_report_metric *left = left_item;
+	const struct cal_report_metric *right = right_item;
+	size_t left_rank = rank_of(cal_string(tables, row_of(tables, left)->name));
+	size_t right_rank = rank_of(cal_string(tables, row_of(tables, right)->name));
+	return CAL_COMPARE(left_rank, right_rank) ?: strcmp(left->name, right->name);
+}
+
+static char *distinct_name(const struct cal_tables *tables, const struct cal_metrics *metrics,
+			   const struct cal_metric *row)
+{
+	struct cal_metric differences = { 0 };
+	cal_array_each(other, metrics) {
+		const struct cal_metric *namesake = row_of(tables, other);
+		if (namesake->name != row->name)
+			continue;
+		differences.variant |= namesake->variant != row->variant;
+		differences.nature |= namesake->nature != row->nature;
+		differences.privilege |= namesake->privilege != row->privilege;
+		differences.unit |= namesake->unit != row->unit;
+	}
+	const char *parts[] = {
+		differences.variant ? cal_string(tables, row->variant) : "",
+		differences.nature ? cal_nature_names[row->nature] : "",
+		differences.privilege ? cal_privilege_names[row->privilege] : "",
+		differences.unit ? cal_string(tables, row->unit) : "",
+	};
+	struct cal_buffer name = { 0 };
+	cal_text_append_printable(&name, cal_string(tables, row->name));
+	for (size_t i = 0; i < CAL_COUNT(parts); i++) {
+		cal_buffer_append(&name, ":", *parts[i] != 0);
+		cal_text_append_printable(&name, parts[i]);
+	}
+	return cal_buffer_text(&name);
+}
+
+static bool is_wanted(const struct cal_profile *profile, const struct cal_metric *row, bool is_for_tasks)
+{
+	if (row->combine != CAL_SUM)
+		return false;
+	if (!is_for_tasks)
+		return row->nature != CAL_MEASURED;
+	cal_array_each(other, &profile->series)
+		if (supersedes(cal_metric_at(profile->tables, other->metric), row))
+			return false;
+	return true;
+}
+
+bool cal_metric_stands_for(const struct cal_tables *tables, const struct cal_report_metric *metric, uint64_t id)
+{
+	return id == metric->id || supersedes(row_of(tables, metric), cal_metric_at(tables, id));
+}
+
+static void count_runs(const struct cal_profile *profile, struct cal_report_metric *metric)
+{
+	for (size_t side = 0; side < CAL_SIDE_COUNT; side++) {
+		CAL_SCOPED(cal_map) runs = { 0 };
+		cal_array_each(id, &profile->rows[side][CAL_MEASURES]) {
+			const struct cal_measure *measure = cal_measure_at(profile->tables, *id);
+			if (cal_metric_stands_for(profile->tables, metric, measure->metric))
+				cal_map_set(&runs, measure->run, true);
+		}
+		metric->run_counts[side] = (double)runs.count;
+	}
+}
+
+// Each run's first measure is its main one. Where they differ, the earliest column wins.
+static size_t find_main(const struct cal_profile *profile, const struct cal_metrics *metrics)
+{
+	size_t main = metrics->count;
+	CAL_SCOPED(cal_map) seen = { 0 };
+	cal_array_each(id, &profile->rows[CAL_CURRENT][CAL_MEASURES]) {
+		const struct cal_measure *measure = cal_measure_at(profile->tables, *id);
+		for (size_t i = 0; i < main && !cal_map_get(&seen, measure->run); i++)
+			if (cal_metric_stands_for(profile->tables, &metrics->items[i], measure->metric))
+				main = i;
+		cal_map_set(&seen, measure->run, true);
+	}
+	return main < metrics->count ? main : 0;
+}
+
+static void collect(const struct cal_profile *profile, size_t side_count, bool is_for_tasks,
+		    struct cal_metrics *metrics)
+{
+	struct cal_tables *tables = profile->tables;
+	cal_array_each(series, &profile->series) {
+		const struct cal_metric *row = cal_metric_at(tables, series->metric);
+		if (!is_wanted(profile, row, is_for_tasks))
+			continue;
+		size_t index = 0;
+		while (index < metrics->count && metrics->items[index].id != series->metric)
+			index++;
+		struct cal_report_metric *metric = &cal_array_at(metrics, index);
+		metric->id = series->metric;
+		metric->is_time = !strcmp(cal_string(tables, row->unit), CAL_NANOSECONDS);
+		metric->series[series->side] = series;
+		cal_array_each(value, &series->values)
+			metric->totals[series->side] += *value;
+	}
+	cal_array_each(metric, metrics) {
+		metric->name = distinct_name(tables, metrics, row_of(tables, metric));
+		count_runs(profile, metric);
+	}
+	if (metrics->count)
+		qsort_r(metrics->items, metrics->count, sizeof(*metrics->items), compare_metrics, tables);
+	metrics->side_count = side_count;
+	metrics->slot_count = metrics->count * side_count;
+	metrics->main = find_main(profile, metrics);
+}
+
+void cal_metrics_of_code(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out)
+{
+	collect(profile, side_count, false, out);
+}
+
+// What one slot has of one thread or run: the metric itself if that is there, else the samples that stand in for it.
+struct reading {
+	uint64_t own;
+	uint64_t stand_in;
+	bool has_own;
+};
+
+static uint64_t value_of(struct reading reading)
+{
+	return reading.has_own ? reading.own : reading.stand_in;
+}
+
+static void note(struct reading *reading, bool is_own, uint64_t value)
+{
+	*(is_own ? &reading->own : &reading->stand_in) += value;
+	reading->has_own |= is_own;
+}
+
+static void read_threads(const struct cal_profile *profile, const struct cal_report_metric *metric, enum cal_side side,
+			 struct reading *threads)
+{
+	cal_array_each(series, &profile->series) {
+		if (series->side != side || !cal_metric_stands_for(profile->tables, metric, series->metric))
+			continue;
+		bool is_measured = cal_metric_at(profile->tables, series->metric)->nature == CAL_MEASURED;
+		for (size_t i = 0; i < series->values.count; i++) {
+			struct cal_sum sum = profile->sums.items[i];
+			if (!is_measured || (!sum.stack && sum.sides >> side & 1))
+				note(&threads[sum.thread], series->metric == metric->id, series->values.items[i]);
+		}
+	}
+}
+
+// Returns what the totals of summed runs add up to.
+static struct reading read_totals(const struct cal_profile *profile, const struct cal_report_metric *metric,
+				  enum cal_side side, struct reading *runs)
+{
+	struct reading all = { 0 };
+	cal_array_each(id, &profile->rows[side][CAL_TOTALS]) {
+		const struct cal_amount *total = (const void *)cal_rows_at(&profile->tables->rows[CAL_TOTALS], *id);
+		if (cal_metric_stands_for(profile->tables, metric, total->metric)) {
+			note(&runs[total->run], total->metric == metric->id, total->value);
+			note(&all, total->metric == metric->id, total->value);
+		}
+	}
+	return all;
+}
+
+static void fill_slot(const struct cal_profile *profile, struct cal_metrics *metrics, size_t index, enum cal_side side,
+		      uint64_t *by_thread, uint64_t *by_run)
+{
+	const struct cal_tables *tables = profile->tables;
+	struct cal_report_metric *metric = &metrics->items[index];
+	size_t slot = cal_slot(metrics, index, side);
+	CAL_AUTO_FREE struct reading *threads = cal_allocate(cal_count(tables, CAL_THREADS) + 1, sizeof(*threads));
+	CAL_AUTO_FREE struct reading *runs = cal_allocate(cal_count(tables, CAL_RUNS) + 1, sizeof(*runs));
+	read_threads(profile, metric, side, threads);
+	struct reading totalled = read_totals(profile, metric, side, runs);
+
+	struct reading summed = { 0 };
+	metric->totals[side] = 0;
+	for (uint64_t thread = 1; thread <= cal_count(tables, CAL_THREADS); thread++) {
+		uint64_t value = value_of(threads[thread]);
+		by_thread[thread * metrics->slot_count + slot] = value;
+		metric->totals[side] += value;
+		if (cal_thread_at(tables, thread)->dropped_keys & CAL_KEY_RUN) {
+			summed.own += threads[thread].own;
+			summed.stand_in += threads[thread].stand_in;
+		} else {
+			by_run[cal_run_of_thread(tables, thread) * metrics->slot_count + slot] += value;
+		}
+	}
+	bool are_known = summed.own == totalled.own && summed.stand_in == totalled.stand_in;
+	for (uint64_t run = 1; run <= cal_count(tables, CAL_RUNS); run++) {
+		uint64_t *value = &by_run[run * metrics->slot_count + slot];
+		*value = are_known ? *value + value_of(runs[run]) : UINT64_MAX;
+	}
+}
+
+void cal_metrics_of_tasks(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out,
+			  struct cal_numbers *by_thread, struct cal_numbers *by_run)
+{
+	collect(profile, side_count, true, out);
+	cal_array_extend(by_thread, (cal_count(profile->tables, CAL_THREADS) + 1) * out->slot_count);
+	cal_array_extend(by_run, (cal_count(profile->tables, CAL_RUNS) + 1) * out->slot_count);
+	for (size_t index = 0; index < out->count; index++)
+		for (enum cal_side side = 0; side < side_count; side++)
+			fill_slot(profile, out, index, side, by_thread->items, by_run->items);
+}
+
+void cal_metrics_release(struct cal_metrics *metrics)
+{
+	cal_array_each(metric, metrics)
+		free(metric->name);
+	free(metrics->items);
+}
+
+bool cal_metrics_find(const struct cal_metrics *metrics, const struct cal_tables *tables, const char *name,
+		      size_t *index)
+{
+	for (*index = 0; *index < metrics->count; ++*index)
+		if (!strcasecmp(metrics->items[*index].name, name))
+			return true;
+	for (*index = 0; *index < metrics->count; ++*index) {
+		const struct cal_report_metric *metric = &metrics->items[*index];
+		const struct cal_metric *row = row_of(tables, metric);
+		CAL_AUTO_FREE char *by_nature = cal_format("%s:%s", metric->name, cal_nature_names[row->nature]);
+		CAL_AUTO_FREE char *by_privilege =
+			cal_format("%s:%s", metric->name, cal_privilege_names[row->privilege]);
+		if (!strcasecmp(by_nature, name) || !strcasecmp(by_privilege, name))
+			return true;
+	}
+	return false;
+}
+
+char *cal_metrics_names(const struct cal_metrics *metrics)
+{
+	struct cal_buffer names = { 0 };
+	cal_array_each(metric, metrics)
+		cal_buffer_printf(&names, "%s%s", names.count ? ", " : "", metric->name);
+	cal_buffer_append_text(&names, names.count ? "" : "none");
+	return cal_buffer_text(&names);
+}

@@ -1,0 +1,380 @@
+// The header of a report: what ran and where, what was measured, and all that the profile lacks.
+#include "views.h"
+
+#include "cal/text.h"
+
+// Less than this is within the error of sampling, or too little to matter.
+#define NOTABLE_PERCENT 1.0
+
+enum {
+	MAX_LISTED = 5
+};
+
+struct summary {
+	struct cal_analysis *analysis;
+	const struct cal_tables *tables;
+	struct cal_view_table *table;
+	enum cal_side side;
+	const struct cal_numbers *rows; // the side's
+};
+
+static void say(const struct summary *summary, const char *label, const char *format, ...) CAL_PRINTF(3);
+
+static void say(const struct summary *summary, const char *label, const char *format, ...)
+{
+	CAL_AUTO_FREE char *text = CAL_FORMAT_ARGUMENTS(format);
+	bool is_of_baseline = summary->side == CAL_BASELINE && strcmp(label, "Baseline") != 0;
+	cal_table_put_text(summary->table, label);
+	cal_table_put_format(summary->table, "%s%s", is_of_baseline ? "in the baseline, " : "", text);
+}
+
+static struct cal_short_text count_text(uint64_t count)
+{
+	return cal_text_count((int64_t)count);
+}
+
+static struct cal_short_text time_text(double time_ns)
+{
+	return cal_text_duration(llround(time_ns));
+}
+
+static struct cal_short_text amount_text(const struct cal_report_metric *metric, uint64_t amount)
+{
+	return metric->is_time ? time_text((double)amount) : count_text(amount);
+}
+
+// Distinct texts, to be said in an order that does not depend on the inputs'.
+struct phrases {
+	struct cal_strings set;
+	struct cal_buffer joined;
+};
+
+static void phrases_release(struct phrases *phrases)
+{
+	cal_strings_release(&phrases->set);
+	free(phrases->joined.items);
+}
+
+static void add_phrase(struct phrases *phrases, const char *format, ...) CAL_PRINTF(2);
+
+static void add_phrase(struct phrases *phrases, const char *format, ...)
+{
+	CAL_AUTO_FREE char *text = CAL_FORMAT_ARGUMENTS(format);
+	cal_strings_intern_text(&phrases->set, text);
+}
+
+static int compare_texts(const void *left, const void *right)
+{
+	return strverscmp((const char *)((const struct cal_bytes *)left)->data,
+			  (const char *)((const struct cal_bytes *)right)->data);
+}
+
+// No more can be added afterwards.
+static const char *join(struct phrases *phrases)
+{
+	size_t count = phrases->set.entries.count;
+	cal_array_sort(&phrases->set.entries, compare_texts);
+	for (uint64_t id = 1; id <= CAL_MIN(count, MAX_LISTED); id++)
+		cal_buffer_printf(&phrases->joined, "%s%s", id > 1 ? "; " : "", cal_strings_text(&phrases->set, id));
+	if (count > MAX_LISTED)
+		cal_buffer_printf(&phrases->joined, "; and %s more", count_text(count - MAX_LISTED).text);
+	return cal_buffer_text(&phrases->joined);
+}
+
+static void add_outcome(struct phrases *outcomes, const struct cal_ending *ending)
+{
+	if (!ending)
+		add_phrase(outcomes, "cut short");
+	else if (ending->outcome == CAL_EXITED)
+		add_phrase(outcomes, "exit status %lu", ending->code);
+	else if (ending->outcome == CAL_KILLED)
+		add_phrase(outcomes, "killed by signal %lu (%s)", ending->code,
+			   sigdescr_np((int)ending->code) ?: "real-time");
+	else
+		add_phrase(outcomes, "still running when the recording ended");
+}
+
+static const struct cal_report_metric *find_cpu_time(const struct summary *summary)
+{
+	size_t index = 0;
+	const struct cal_metrics *metrics = &summary->analysis->task_metrics;
+	return cal_metrics_find(metrics, summary->tables, CAL_CPU_TIME, &index) ? &metrics->items[index] : NULL;
+}
+
+// Per run, if there are several.
+static void append_times(const struct summary *summary, struct cal_buffer *text)
+{
+	struct cal_ending sum = { 0 };
+	double count = 0;
+	cal_array_each(facts, &summary->analysis->runs[summary->side]) {
+		const struct cal_ending *ending = facts->ending ?: &(const struct cal_ending){ 0 };
+		count += facts->ending != NULL;
+		sum.wall_ns += ending->wall_ns;
+		sum.user_ns += ending->user_ns;
+		sum.kernel_ns += ending->kernel_ns;
+	}
+	const struct cal_report_metric *cpu = find_cpu_time(summary);
+	if (count)
+		cal_buffer_printf(text, "%s elapsed", time_text((double)sum.wall_ns / count).text);
+	if (cpu && cpu->run_counts[summary->side])
+		cal_buffer_printf(text, "%s%s CPU", count ? ", " : "",
+				  time_text((double)cpu->totals[summary->side] / cpu->run_counts[summary->side]).text);
+	if (cpu && sum.user_ns + sum.kernel_ns && !summary->rows[CAL_SLICES].count)
+		cal_buffer_printf(text, " (%.0f%% in the kernel)",
+				  100.0 * (double)sum.kernel_ns / (double)(sum.user_ns + sum.kernel_ns));
+	if (text->count && summary->analysis->runs[summary->side].count > 1)
+		cal_buffer_append_text(text, " per run");
+}
+
+static void describe_runs(const struct summary *summary)
+{
+	const struct cal_tables *tables = summary->tables;
+	CAL_SCOPED(phrases) commands = { 0 };
+	CAL_SCOPED(phrases) machines = { 0 };
+	CAL_SCOPED(phrases) outcomes = { 0 };
+	uint64_t start_unix_ns = UINT64_MAX;
+	size_t count = summary->analysis->runs[summary->side].count;
+	cal_array_each(facts, &summary->analysis->runs[summary->side]) {
+		const struct cal_run *run = cal_run_at(tables, facts->run);
+		CAL_AUTO_FREE char *command = cal_command_text(tables, run->command);
+		add_phrase(&commands, "%s", command);
+		add_phrase(&machines, "%s (%s, %lu CPU%s, Linux %s)", cal_string(tables, run->host),
+			   cal_string(tables, run->processor), run->cpu_count, cal_text_plural(run->cpu_count),
+			   cal_string(tables, run->kernel));
+		add_outcome(&outcomes, facts->ending);
+		start_unix_ns = CAL_MIN(start_unix_ns, run->start_unix_ns);
+	}
+	CAL_AUTO_ARRAY struct cal_buffer times = { 0 };
+	append_times(summary, &times);
+	if (!count)
+		return;
+	if (summary->side == CAL_BASELINE) {
+		say(summary, "Baseline", "%s run%s of %s on %s; %s; %s", count_text(count).text, cal_text_plural(count),
+		    join(&commands), join(&machines), join(&outcomes), cal_buffer_text(&times));
+		return;
+	}
+	summary->table->title = cal_table_keep(summary->table, "%s", join(&commands));
+	say(summary, "Machine", "%s", join(&machines));
+	if (count > 1)
+		say(summary, "Runs", "%s, from %s; %s", count_text(count).text, cal_text_utc(start_unix_ns).text,
+		    join(&outcomes));
+	else
+		say(summary, "Run", "%s, %s", cal_text_utc(start_unix_ns).text, join(&outcomes));
+	if (times.count)
+		say(summary, "Time", "%s", cal_buffer_text(&times));
+}
+
+static bool is_sample_count(const struct cal_tables *tables, uint64_t metric)
+{
+	return !strcmp(cal_string(tables, cal_metric_at(tables, metric)->name), CAL_SAMPLE_COUNT);
+}
+
+static uint64_t count_samples(const struct summary *summary)
+{
+	uint64_t count = 0;
+	cal_array_each(metric, &summary->analysis->code_metrics)
+		count += is_sample_count(summary->tables, metric->id) ? metric->totals[summary->side] : 0;
+	return count;
+}
+
+static void describe_sampling(const struct summary *summary)
+{
+	static const char *const levels[] = { "user and kernel code", "user code only", "kernel code only" };
+	const struct cal_tables *tables = summary->tables;
+	CAL_SCOPED(phrases) kinds = { 0 };
+	cal_array_each(id, &summary->rows[CAL_MEASURES]) {
+		const struct cal_measure *measure = cal_measure_at(tables, *id);
+		const struct cal_metric *metric = cal_metric_at(tables, measure->metric);
+		if (metric->nature != CAL_SAMPLED || is_sample_count(tables, measure->metric))
+			continue;
+		const char *name = cal_string(tables, metric->name);
+		const char *measurement = cal_string(tables, cal_run_at(tables, measure->run)->measurement);
+		const char *level = levels[metric->privilege];
+		if (measure->period && !strcmp(name, CAL_CPU_TIME))
+			add_phrase(&kinds, "CPU time at %.*f Hz in %s (%s)", measure->period > CAL_NS_PER_S / 10,
+				   1e9 / (double)measure->period, level, measurement);
+		else if (measure->period)
+			add_phrase(&kinds, "one in %s %s in %s (%s)", count_text(measure->period).text, name, level,
+				   measurement);
+		else
+			add_phrase(&kinds, "%s in %s (%s)", name, level, measurement);
+	}
+	uint64_t count = count_samples(summary);
+	if (kinds.set.entries.count)
+		say(summary, "Sampled", "%s sample%s of %s", count_text(count).text, cal_text_plural(count),
+		    join(&kinds));
+}
+
+static void warn_of_unsampled_time(const struct summary *summary, bool has_warnings_only)
+{
+	const struct cal_report_metric *cpu = find_cpu_time(summary);
+	uint64_t sampled_ns = 0;
+	bool is_sampled = false;
+	bool lacks_kernel = false;
+	cal_array_each(metric, &summary->analysis->code_metrics) {
+		const struct cal_metric *row = cal_metric_at(summary->tables, metric->id);
+		if (strcmp(cal_string(summary->tables, row->name), CAL_CPU_TIME) != 0 || !metric->series[summary->side])
+			continue;
+		is_sampled |= cpu && metric->run_counts[summary->side];
+		sampled_ns += metric->totals[summary->side];
+		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
+	}
+	if (!is_sampled || cpu->totals[summary->side] <= sampled_ns || has_warnings_only)
+		return;
+	double unsampled_ns = (double)(cpu->totals[summary->side] - sampled_ns);
+	double percent = 100 * unsampled_ns / (double)cpu->totals[summary->side];
+	if (percent >= NOTABLE_PERCENT)
+		say(summary, "Unsampled", "%s of CPU time (%.1f%%), in %stasks that ended between samples",
+		    time_text(unsampled_ns).text, percent,
+		    lacks_kernel ? "the kernel, which this user may not sample, or in " : "");
+}
+
+static void warn_of_losses(const struct summary *summary)
+{
+	struct cal_ending sum = { 0 };
+	cal_array_each(facts, &summary->analysis->runs[summary->side]) {
+		const struct cal_ending *ending = facts->ending ?: &(const struct cal_ending){ 0 };
+		sum.lost_samples += ending->lost_samples;
+		sum.lost_records += ending->lost_records;
+		sum.throttles += ending->throttles;
+	}
+	if (sum.lost_samples)
+		say(summary, "Lost",
+		    "%s samples (%.1f%%), since the recorder fell behind; lower -F or raise 'ulimit -l'",
+		    count_text(sum.lost_samples).text,
+		    100 * (double)sum.lost_samples / (double)(sum.lost_samples + count_samples(summary)));
+	if (sum.lost_records)
+		say(summary, "Lost",
+		    "%s records of processes and mappings, so some samples may lack their module or parent",
+		    count_text(sum.lost_records).text);
+	if (sum.throttles)
+		say(summary, "Throttled", "the kernel paused sampling %s times; lower -F",
+		    count_text(sum.throttles).text);
+}
+
+// The main metric by module, and in `*truncated` that of the truncated stacks.
+static uint64_t *weigh_modules(const struct summary *summary, const struct cal_series *series, uint64_t *truncated)
+{
+	const struct cal_tables *tables = summary->tables;
+	CAL_AUTO_FREE bool *is_truncated = cal_allocate(cal_count(tables, CAL_STACKS) + 1, sizeof(*is_truncated));
+	for (uint64_t id = 1; id <= cal_count(tables, CAL_STACKS); id++) {
+		const struct cal_stack *stack = cal_stack_at(tables, id);
+		is_truncated[id] = stack->caller ? is_truncated[stack->caller] : !stack->location;
+	}
+	uint64_t *weights = cal_allocate(cal_count(tables, CAL_MODULES) + 1, sizeof(*weights));
+	for (size_t i = 0; i < series->values.count; i++) {
+		uint64_t stack = summary->analysis->profile->sums.items[i].stack;
+		weights[cal_location_at(tables, cal_stack_at(tables, stack)->location)->module] +=
+			series->values.items[i];
+		*truncated += is_truncated[stack] ? series->values.items[i] : 0;
+	}
+	return weights;
+}
+
+static void warn_of_gaps(const struct summary *summary, const uint64_t *weights, double whole)
+{
+	enum {
+		LINES_PERCENT = 10
+	}; // a colder module's lines are not missed
+	const struct cal_tables *tables = summary->tables;
+	CAL_AUTO_FREE bool *has_names = cal_allocate(cal_count(tables, CAL_MODULES) + 1, sizeof(*has_names));
+	cal_each_row(symbol, symbol, tables, CAL_SYMBOLS)
+		has_names[cal_location_at(tables, symbol->location)->module] = true;
+	CAL_SCOPED(phrases) nameless = { 0 };
+	CAL_SCOPED(phrases) lineless = { 0 };
+	cal_each_row(gap, gap, tables, CAL_GAPS) {
+		const char *name = cal_module_name(tables, gap->module);
+		if (gap->kind == CAL_NO_NAMES && weights[gap->module] && !has_names[gap->module])
+			add_phrase(&nameless, "%s: %s", name, cal_string(tables, gap->reason));
+		if (gap->kind == CAL_NO_LINES && 100 * (double)weights[gap->module] >= LINES_PERCENT * whole)
+			add_phrase(&lineless, "%s: %s", name, cal_string(tables, gap->reason));
+	}
+	if (nameless.set.entries.count)
+		say(summary, "No names", "%s. If the same build is elsewhere, see --module-search-path",
+		    join(&nameless));
+	if (lineless.set.entries.count)
+		say(summary, "No lines", "%s. Build with -g, or install the debug package", join(&lineless));
+}
+
+static void warn_of_code(const struct summary *summary, const struct cal_report_metric *main, bool has_warnings_only)
+{
+	double whole = (double)main->totals[summary->side];
+	if (!whole)
+		return;
+	uint64_t truncated = 0;
+	CAL_AUTO_FREE uint64_t *weights = weigh_modules(summary, main->series[summary->side], &truncated);
+	double percent = 100 * (double)truncated / whole;
+	if (summary->analysis->has_callers && percent >= (has_warnings_only ? NOTABLE_PERCENT : 0.05))
+		say(summary, "Truncated",
+		    "%.1f%% of the stacks do not reach their root: too deep for the kernel's copy, or in code without "
+		    "unwind rules",
+		    percent);
+	if (!has_warnings_only && summary->side == CAL_CURRENT)
+		warn_of_gaps(summary, weights, whole);
+}
+
+static void describe_filters(const struct summary *summary, const struct cal_report_metric *main)
+{
+	const struct cal_tables *tables = summary->tables;
+	CAL_SCOPED(phrases) filters = { 0 };
+	cal_array_each(id, &summary->rows[CAL_SLICES])
+		add_phrase(&filters, "%s", cal_string(tables, cal_slice_at(tables, *id)->filters));
+	if (!filters.set.entries.count)
+		return;
+	bool is_counted = main;
+	cal_array_each(facts, &summary->analysis->runs[summary->side])
+		is_counted &= facts->slice_count <= 1;
+	if (!is_counted) {
+		say(summary, "Filtered", "%s; what is left out was not counted", join(&filters));
+		return;
+	}
+	uint64_t left_out = 0;
+	cal_array_each(id, &summary->rows[CAL_OMISSIONS]) {
+		const struct cal_amount *omission = (const void *)cal_rows_at(&tables->rows[CAL_OMISSIONS], *id);
+		left_out += omission->metric == main->id ? omission->value : 0;
+	}
+	uint64_t whole = left_out + main->totals[summary->side];
+	say(summary, "Filtered", "%s left out %s (%.1f%%) of %s; percentages are of the rest", join(&filters),
+	    amount_text(main, left_out).text, whole ? 100 * (double)left_out / (double)whole : 0, main->name);
+}
+
+static void describe_notes(const struct summary *summary)
+{
+	static const char *const labels[] = { [CAL_REMARK] = "Note", [CAL_DAMAGE] = "Incomplete" };
+	for (size_t kind = 0; kind < CAL_COUNT(labels); kind++) {
+		CAL_SCOPED(phrases) texts = { 0 };
+		cal_array_each(id, &summary->rows[CAL_NOTES])
+			if (cal_note_at(summary->tables, *id)->kind == kind)
+				add_phrase(&texts, "%s",
+					   cal_string(summary->tables, cal_note_at(summary->tables, *id)->text));
+		if (texts.set.entries.count)
+			say(summary, labels[kind], "%s", join(&texts));
+	}
+}
+
+void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, struct cal_view_table *table)
+{
+	static const struct cal_column columns[] = {
+		{ "item", CAL_TAG_COLUMN, .meaning = "what the line is about" },
+		{ "text", CAL_TEXT_COLUMN, .meaning = "a sentence for people" },
+		{ 0 },
+	};
+	*table = (struct cal_view_table){ .name = "summary", .title = "No runs", .layout = CAL_LIST };
+	cal_table_add_columns(table, columns);
+	const struct cal_metrics *metrics = &analysis->code_metrics;
+	const struct cal_report_metric *main = metrics->count ? &metrics->items[metrics->main] : NULL;
+	for (enum cal_side side = 0; side < analysis->side_count; side++) {
+		const struct summary summary = { analysis, analysis->tables, table, side,
+						 analysis->profile->rows[side] };
+		if (!has_warnings_only) {
+			describe_runs(&summary);
+			describe_sampling(&summary);
+			describe_notes(&summary); // damage has been told already
+		}
+		describe_filters(&summary, main);
+		warn_of_unsampled_time(&summary, has_warnings_only);
+		warn_of_losses(&summary);
+		if (main)
+			warn_of_code(&summary, main, has_warnings_only);
+	}
+}

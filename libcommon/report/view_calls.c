@@ -1,0 +1,138 @@
+// The views of calls: pairs of caller and callee, and whole paths.
+#include "views.h"
+
+#include "code_view.h"
+
+// Whole paths are too many and too long for an overview, which joins those that end alike.
+enum {
+	BRIEF_PATH_LENGTH = 5
+};
+
+static void put_party(const struct cal_analysis *analysis, uint64_t item, const char **cells)
+{
+	const struct cal_function *function =
+		item == CAL_TRUNCATED_ITEM ? NULL : cal_naming_function(&analysis->naming, item);
+	cells[0] = function ? cal_string(analysis->tables, function->name) : CAL_TRUNCATED_NAME;
+	cells[2] = function ? cal_module_name(analysis->tables, function->module) : "";
+	cells[4] = function ? cal_string(analysis->tables, function->file) : "";
+}
+
+static void put_call(struct cal_code_view *view, struct cal_tally_key key, struct cal_view_table *table)
+{
+	const char *cells[6]; // the caller's and the callee's alternate
+	put_party(view->analysis, key.other, cells);
+	put_party(view->analysis, key.item, cells + 1);
+	for (size_t i = 0; i < CAL_COUNT(cells); i++)
+		cal_table_put_text(table, cells[i]);
+}
+
+static void note_flatness(const struct cal_analysis *analysis, struct cal_view_table *table)
+{
+	if (!analysis->has_callers && analysis->profile->sums.count)
+		table->footnote = "There are no call stacks in this profile; the default measurement records them.";
+}
+
+struct cal_error *cal_build_callgraph(struct cal_analysis *analysis, const struct cal_cut *cut,
+				      struct cal_view_table *table)
+{
+	static const struct cal_column columns[] = {
+		{ "caller", CAL_NAME_COLUMN, CAL_ESSENTIAL, .meaning = "the function that made the call" },
+		{ "callee", CAL_NAME_COLUMN, CAL_ESSENTIAL,
+		  .meaning = "the one that it called; the metrics are the callee's, for this caller" },
+		{ "caller_module", CAL_TEXT_COLUMN, CAL_DETAIL, .meaning = "the caller's executable or library" },
+		{ "callee_module", CAL_TEXT_COLUMN, CAL_DETAIL, .meaning = "the callee's" },
+		{ "caller_file", CAL_FILE_COLUMN, CAL_FOR_PROGRAMS, .meaning = "where the caller is defined" },
+		{ "callee_file", CAL_FILE_COLUMN, CAL_FOR_PROGRAMS, .meaning = "where the callee is defined" },
+		{ 0 },
+	};
+	CAL_SCOPED(cal_code_view) view;
+	cal_code_view_init(&view, analysis, cal_requested_grouping(analysis->settings), true, cal_expand_to_functions);
+	cal_array_each(node, &view.tree.nodes) {
+		uint32_t caller = view.tree.nodes.items[node->parent].item;
+		if (caller && node->item != CAL_TRUNCATED_ITEM)
+			node->row = (uint32_t)cal_tally_row(&view.tally,
+							    (struct cal_tally_key){ node->group, node->item, caller });
+	}
+	cal_tree_tally(&view.tree, &view.tally);
+	view.put_item = put_call;
+	note_flatness(analysis, table);
+	return cal_code_view_tabulate(&view, columns, cut, table);
+}
+
+// A path is names alone, so its items are the names' strings.
+static void expand_to_names(void *context, uint64_t location, struct cal_numbers *items)
+{
+	const struct cal_code_view *view = context;
+	size_t first = items->count;
+	cal_expand_to_functions(context, location, items);
+	for (size_t i = first; i < items->count; i++)
+		items->items[i] =
+			cal_naming_function(&view->analysis->naming, items->items[i])->name ?: CAL_TRUNCATED_ITEM;
+}
+
+static void append_name(struct cal_buffer *path, const struct cal_tables *tables, uint64_t item)
+{
+	cal_buffer_append(path, ";", path->count > 0);
+	size_t start = path->count;
+	cal_buffer_append_text(path, item == CAL_TRUNCATED_ITEM ? CAL_TRUNCATED_NAME : cal_string(tables, item));
+	for (char *at = cal_buffer_text(path) + start; (at = strchr(at, ';'));)
+		*at = ',';
+}
+
+// The key's item is a node, and its `other` how many names to show; 0 for all.
+static void put_path(struct cal_code_view *view, struct cal_tally_key key, struct cal_view_table *table)
+{
+	const struct cal_node *nodes = view->tree.nodes.items;
+	CAL_AUTO_ARRAY struct cal_numbers items = { 0 };
+	CAL_AUTO_ARRAY struct cal_buffer path = { 0 };
+	uint64_t node = key.item;
+	for (; nodes[node].item && (!key.other || items.count < key.other); node = nodes[node].parent)
+		cal_array_push(&items, nodes[node].item);
+	cal_buffer_append_text(&path, nodes[node].item ? "..." : "");
+	while (items.count)
+		append_name(&path, view->analysis->tables, items.items[--items.count]);
+	cal_table_put_text(table, cal_buffer_text(&path));
+}
+
+static uint64_t first_node_with_same_end(struct cal_code_view *view, uint64_t id)
+{
+	const struct cal_node *nodes = view->tree.nodes.items;
+	uint64_t key[CAL_ITEM_WIDTH] = { 0 };
+	uint64_t node = id;
+	for (size_t i = 0; i < BRIEF_PATH_LENGTH && nodes[node].item; i++, node = nodes[node].parent)
+		key[i] = nodes[node].item;
+	key[BRIEF_PATH_LENGTH] = cal_pair(nodes[id].group, nodes[node].item != 0);
+	uint64_t *first = &cal_array_at(&view->locations, cal_rows_intern(&view->items, key));
+	*first = *first ?: id;
+	return *first;
+}
+
+struct cal_error *cal_build_paths(struct cal_analysis *analysis, const struct cal_cut *cut,
+				  struct cal_view_table *table)
+{
+	static const struct cal_column columns[] = {
+		{ "path", CAL_CALL_PATH_COLUMN, CAL_ESSENTIAL,
+		  .meaning = "function names, the root first; it starts with " CAL_TRUNCATED_NAME
+			     " if the root was not reached" },
+		{ 0 },
+	};
+	if (table->is_brief && !analysis->has_callers)
+		return NULL;
+	CAL_SCOPED(cal_code_view) view;
+	cal_code_view_init(&view, analysis, cal_requested_grouping(analysis->settings), true, expand_to_names);
+	view.tally.has_totals &= !table->is_brief;
+	for (uint64_t id = 1; id < view.tree.nodes.count; id++) {
+		struct cal_node *node = &view.tree.nodes.items[id];
+		if (!cal_node_has_own(&view.tree, id))
+			continue;
+		struct cal_tally_key key = { node->group, id, 0 };
+		if (table->is_brief)
+			key = (struct cal_tally_key){ node->group, first_node_with_same_end(&view, id),
+						      BRIEF_PATH_LENGTH };
+		node->row = (uint32_t)cal_tally_row(&view.tally, key);
+	}
+	cal_tree_tally(&view.tree, &view.tally);
+	view.put_item = put_path;
+	note_flatness(analysis, table);
+	return cal_code_view_tabulate(&view, columns, cut, table);
+}

@@ -1,0 +1,59 @@
+#include "views.h"
+
+static const struct cal_view all_views[] = {
+	{ "runs", "Runs", cal_build_runs, 0, false, 10, 0, false },
+	{ "processes", "Processes", cal_build_processes, CAL_KEY_PROCESS, false, 12, 0.5, false },
+	{ "executables", "Executables", cal_build_executables, CAL_KEY_EXECUTABLE, false, 8, 0.5, false },
+	{ "threads", "Threads", cal_build_threads, CAL_KEY_THREAD, false, 8, 0.5, false },
+	{ "modules", "Modules", cal_build_modules, CAL_KEY_MODULE, false, 8, 0.1, false },
+	{ "functions", "Functions", cal_build_functions, CAL_KEY_FUNCTION, true, 15, 0.1, false },
+	{ "lines", "Lines", cal_build_lines, CAL_KEY_LOCATION, true, 15, 0.1, false },
+	{ "instructions", "Instructions", cal_build_instructions, CAL_KEY_LOCATION, true, 15, 0.1, false },
+	{ "callgraph", "Calls", cal_build_callgraph, CAL_KEY_STACK, true, 15, 0.1, false },
+	{ "paths", "Call paths", cal_build_paths, CAL_KEY_STACK, true, 6, 0.5, false },
+	{ "ranks", "Functions across ranks", cal_build_ranks, CAL_KEY_RANK | CAL_KEY_FUNCTION, true, 10, 0.5, false },
+	{ "source", "Source", cal_build_source, CAL_KEY_LOCATION, true, 3, 2, true },
+	{ "disassembly", "Disassembly", cal_build_disassembly, CAL_KEY_LOCATION, true, 3, 2, true },
+	{ "records", "Records", NULL, 0, false, 0, 0, false },
+};
+
+static void add(struct cal_views *views, const struct cal_view *view)
+{
+	cal_array_each(present, views)
+		if (*present == view)
+			return;
+	cal_array_push(views, view);
+}
+
+struct cal_error *cal_views_parse(const char *names, struct cal_views *views)
+{
+	CAL_AUTO_FREE char *copy = cal_format("%s", names);
+	for (char *rest = copy; rest;) {
+		size_t index = 0;
+		CAL_TRY(CAL_PARSE_CHOICE(cal_next_field(&rest, ','), all_views, &index));
+		add(views, &all_views[index]);
+	}
+	return NULL;
+}
+
+// A newer recorder may name views that are not known here.
+void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_views *views)
+{
+	bool is_suggested[CAL_COUNT(all_views)] = { !is_for_people };
+	uint64_t last_list = 0;
+	cal_array_each(facts, &analysis->runs[CAL_CURRENT]) {
+		const struct cal_run *run = cal_run_at(analysis->tables, facts->run);
+		CAL_AUTO_FREE char *list =
+			cal_format("%s,%s", run->views == last_list ? "" : cal_string(analysis->tables, run->views),
+				   run->rank && analysis->code_metrics.count ? "ranks" : "");
+		last_list = run->views;
+		for (char *rest = list; rest;) {
+			const char *name = cal_next_field(&rest, ',');
+			for (size_t i = 0; i < CAL_COUNT(all_views); i++)
+				is_suggested[i] |= all_views[i].build && !strcmp(name, all_views[i].name);
+		}
+	}
+	for (size_t i = 0; i < CAL_COUNT(all_views); i++)
+		if (is_suggested[i])
+			add(views, &all_views[i]);
+}

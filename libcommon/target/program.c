@@ -1,0 +1,137 @@
+#include "cal/program.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cal/file.h"
+#include "cal/workers.h"
+#include "witness.h"
+
+struct cal_program {
+	sigset_t original_mask;
+	struct sigaction original_child_action;
+	int signals;
+	struct cal_witness witness;
+	pid_t pid;
+	bool was_interrupted;
+};
+
+struct cal_error *cal_program_prepare(struct cal_program **out)
+{
+	static const int passed_on[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	for (size_t i = 0; i < CAL_COUNT(passed_on); i++)
+		sigaddset(&set, passed_on[i]);
+	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+		sigaddset(&set, number);
+
+	CAL_AUTO(cal_program) program = CAL_NEW(struct cal_program);
+	program->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	sigaddset(&set, SIGPIPE); // a closed standard error must not end us before the program
+	sigprocmask(SIG_BLOCK, &set, &program->original_mask);
+	// Were it ignored, the program's status would be lost.
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &program->original_child_action);
+	if (program->signals < 0)
+		return cal_fail_errno("cannot watch for signals");
+	CAL_TRY(cal_witness_start(&program->witness));
+	*out = CAL_TAKE(program);
+	return NULL;
+}
+
+// The signals stay blocked: one that came after the program's end must not replace its status.
+void cal_program_free(struct cal_program *program)
+{
+	if (!program)
+		return;
+	cal_witness_stop(&program->witness);
+	cal_descriptor_close(&program->signals);
+	free(program);
+}
+
+static _Noreturn void execute(const struct cal_program *program, const char *const *argv, int output,
+			      int failure_socket)
+{
+	sigaction(SIGCHLD, &program->original_child_action, NULL);
+	sigprocmask(SIG_SETMASK, &program->original_mask, NULL);
+	if (output < 0 || dup2(output, STDOUT_FILENO) >= 0)
+		execvp(argv[0], (char *const *)argv);
+	int cause = errno;
+	cal_write_all(failure_socket, &cause, sizeof(cause));
+	_exit(EXIT_FAILURE);
+}
+
+static struct cal_error *explain(const char *name, int cause)
+{
+	if (cause != ENOENT)
+		return cal_error_new(CAL_ERROR_CANNOT_RUN, "cannot run %s: %s", name, strerror(cause));
+	if (access(name, F_OK))
+		return cal_error_new(CAL_ERROR_NOT_FOUND, "%s: not found", name);
+	if (strchr(name, '/'))
+		return cal_error_new(CAL_ERROR_NOT_FOUND, "%s: its interpreter was not found", name);
+	return cal_error_new(CAL_ERROR_NOT_FOUND, "%s: not found in PATH; for the one here, write ./%s", name, name);
+}
+
+struct cal_error *cal_program_start(struct cal_program *program, const char *const *argv, int output, pid_t *pid)
+{
+	CAL_AUTO_CLOSE int socket = -1;
+	program->pid = cal_fork_connected(SOCK_STREAM, &socket);
+	if (program->pid < 0)
+		return cal_fail_errno("cannot start a process");
+	if (!program->pid)
+		execute(program, argv, output, socket);
+
+	int cause = 0;
+	if (cal_read_all(socket, &cause, sizeof(cause))) {
+		cal_reap(program->pid);
+		return explain(argv[0], cause);
+	}
+	*pid = program->pid;
+	return NULL;
+}
+
+static void pass_signals_on(struct cal_program *program)
+{
+	struct signalfd_siginfo info;
+	while (read(program->signals, &info, sizeof(info)) == sizeof(info)) {
+		int number = (int)info.ssi_signo;
+		if (number == SIGCHLD)
+			continue;
+		program->was_interrupted |=
+			number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+		// A signal from the program is meant for its parent.
+		if (!cal_witness_saw(&program->witness, number) && (pid_t)info.ssi_pid != program->pid)
+			kill(program->pid, number);
+	}
+}
+
+enum cal_program_event cal_program_wait(struct cal_program *program, int descriptor, uint64_t deadline_ns,
+					struct cal_program_end *end)
+{
+	for (;;) {
+		pass_signals_on(program);
+		if (wait4(program->pid, &end->wait_status, WNOHANG, &end->usage) == program->pid) {
+			end->was_interrupted = program->was_interrupted;
+			return CAL_PROGRAM_ENDED;
+		}
+		struct pollfd waits[] = { { .fd = program->signals, .events = POLLIN },
+					  { .fd = descriptor, .events = POLLIN } };
+		if (cal_poll_until(waits, CAL_COUNT(waits), deadline_ns) == 0)
+			return CAL_PROGRAM_TIMED_OUT;
+		if (waits[1].revents)
+			return CAL_PROGRAM_DESCRIPTOR_READY;
+	}
+}
+
+int cal_program_status(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
