@@ -26,7 +26,8 @@ struct cal_mapped_file {
 	struct stat status;
 	struct cal_elf *elf; // NULL if it cannot be read
 	struct cal_rules *rules;
-	size_t users;
+	size_t users; // mappings that it has now
+	size_t uses;  // that it has had
 	bool is_loaded;
 };
 

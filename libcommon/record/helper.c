@@ -19,7 +19,7 @@
 
 enum {
 	QUEUE_SIZE = 256 << 20,
-	HIGHEST_PRIORITY = -20
+	HIGHEST_PRIORITY = -20, CROWD_PER_CPU = 8
 };
 
 // From the tool.
@@ -76,10 +76,25 @@ static void collect(void *collector, void *item)
 	cal_collector_add(collector, chunk);
 }
 
-static void drain(struct cal_sampler *sampler, struct cal_queue *chunks)
+struct draining {
+	struct cal_sampler *sampler;
+	struct cal_queue *chunks;
+	int64_t thread_count; // the program's
+	bool is_urgent;
+};
+
+// At real-time priority this thread would wake on the program's CPU even while another is idle. So it takes that
+// priority, where allowed, only once it has been late or has a crowd of threads to compete with.
+static void drain(struct draining *draining)
 {
-	struct cal_chunk *chunk = cal_sampler_drain(sampler);
-	cal_queue_post(chunks, chunk, chunk->size);
+	struct cal_chunk *chunk = cal_sampler_drain(draining->sampler);
+	draining->thread_count += chunk->births;
+	bool is_crowded = draining->thread_count > CROWD_PER_CPU * (int64_t)cal_sampler_cpu_count(draining->sampler);
+	if (!draining->is_urgent && (chunk->was_late || is_crowded)) {
+		draining->is_urgent = true;
+		sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
+	}
+	cal_queue_post(draining->chunks, chunk, chunk->size);
 }
 
 static uint64_t timeval_ns(struct timeval time)
@@ -106,11 +121,11 @@ static void read_end(int socket, uint64_t start_ns, struct cal_run_end *end)
 static struct cal_run_end sample(struct cal_sampler *sampler, struct cal_queue *chunks, int socket, uint64_t start_ns,
 				 uint64_t duration_ns, const struct outlet *outlet)
 {
-	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }); // this thread, where allowed
+	struct draining draining = { .sampler = sampler, .chunks = chunks };
 	uint64_t deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
 	bool has_news = false;
 	for (uint64_t now_ns = start_ns; !has_news && now_ns < deadline_ns && !outlet->has_failed;) {
-		drain(sampler, chunks);
+		drain(&draining);
 		has_news = cal_sampler_wait(sampler, socket, CAL_MIN(now_ns + TICK_NS, deadline_ns));
 		now_ns = cal_monotonic_ns();
 	}
@@ -119,7 +134,7 @@ static struct cal_run_end sample(struct cal_sampler *sampler, struct cal_queue *
 					       .outcome = CAL_STILL_RUNNING } };
 	if (has_news)
 		read_end(socket, start_ns, &end);
-	drain(sampler, chunks);
+	drain(&draining);
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 
 	struct cal_sampler_totals totals = cal_sampler_totals(sampler);

@@ -40,6 +40,7 @@ static struct cal_bytes record_at(const struct cal_ring *ring, uint64_t tail, ui
 void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk *chunk, struct cal_buffer *scratch)
 {
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	chunk->was_late |= head - ring->control->data_tail > ring->size / 2;
 	for (uint64_t tail = ring->control->data_tail; tail < head;) {
 		struct cal_bytes bytes = record_at(ring, tail, head, scratch);
 		struct cal_kernel_record record;
@@ -52,6 +53,7 @@ void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk
 		} else if (record.type == PERF_RECORD_THROTTLE) {
 			ring->throttles++;
 		} else {
+			chunk->births += (record.type == PERF_RECORD_FORK) - (record.type == PERF_RECORD_EXIT);
 			record.order = chunk->records.count;
 			chunk->size += sizeof(record) + cal_kernel_record_keep(&record, &chunk->arena);
 			cal_array_push(&chunk->records, record);

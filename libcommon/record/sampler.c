@@ -1,6 +1,6 @@
 // Each CPU has three rings:
 // - one for samples, drained when a quarter full;
-// - one for forks, execs, mappings and exits. It wakes us at once, so that a short process's command line
+// - one for forks, execs, mappings and exits. It wakes us at each exec, so that a short process's command line
 //   can be read, and a flood of samples cannot push out the mappings that give them their names;
 // - one for the time that each exiting thread spent on this CPU. Those records are written from other CPUs, and a ring
 //   has no lock against its own CPU's writers.
@@ -23,6 +23,8 @@ enum {
 	LARGEST_FLAT_RING = 512 << 10,
 	LARGEST_SIDE_RING = 256 << 10,
 	ALL_RINGS = 256 << 20,
+	// The records of starting a program take more than this. Waking us for each would slow a script by a quarter.
+	EXEC_SIZE = 400,
 	FORMAT_LOST = 1 << 4, // PERF_FORMAT_LOST, since Linux 6.0
 };
 
@@ -87,7 +89,7 @@ static struct perf_event_attr software_event(uint64_t config)
 
 static struct perf_event_attr side_event(const struct cal_sampler *sampler)
 {
-	struct perf_event_attr attributes = inherited(sampler, software_event(PERF_COUNT_SW_DUMMY), 1);
+	struct perf_event_attr attributes = inherited(sampler, software_event(PERF_COUNT_SW_DUMMY), EXEC_SIZE);
 	attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec = attributes.task = true;
 	attributes.build_id = sampler->has_build_ids;
 	return attributes;

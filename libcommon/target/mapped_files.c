@@ -6,6 +6,9 @@
 #include "cal/queue.h"
 #include "cal/store.h"
 
+// A file that is mapped this often stays open: opening it for each short process would cost more than all else.
+enum { FREQUENT_USES = 8 };
+
 struct cal_mapped_files {
 	bool unwinds;
 	struct cal_strings keys;
@@ -129,12 +132,13 @@ struct cal_mapped_file *cal_mapped_file_acquire(struct cal_mapped_files *files, 
 	if (!file->elf && !file->is_loaded)
 		file->elf = is_known_by_notice ? open_mapped(path, notice) : CAL_TAKE(elf);
 	file->users++;
+	file->uses++;
 	return file;
 }
 
 void cal_mapped_file_release(struct cal_mapped_file *file)
 {
-	if (file && !--file->users && !file->is_loaded)
+	if (file && !--file->users && !file->is_loaded && file->uses < FREQUENT_USES)
 		cal_elf_free(CAL_TAKE(file->elf));
 }
 
