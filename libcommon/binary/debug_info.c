@@ -16,6 +16,7 @@ struct cal_error *cal_debug_info_load(struct cal_debug_info *info)
 				CAL_TRY(cal_section_load(files[file], section, CAL_LOAD_MAPPED));
 		}
 	}
+	info->main.info = info->shared.info = info;
 	info->code_start = cal_elf_code_start(info->main.elf);
 	return NULL;
 }
@@ -50,7 +51,8 @@ static struct cal_error *list_unit_ranges(struct cal_debug_info *info, struct ca
 		if (dwarf_siblingof_b(dwarf->debug, NULL, true, &unit.die, &dwarf->error) != DW_DLV_OK ||
 		    dwarf_dieoffset(unit.die, &offset, &dwarf->error) != DW_DLV_OK)
 			return cal_dwarf_fail(dwarf);
-		cal_entry_ranges(info, unit, cal_unit_base(unit), offset, ranges);
+		ranges->unit_base = cal_entry_read(unit, NULL, 0).low_address;
+		cal_entry_read(unit, ranges, offset);
 	}
 }
 
@@ -108,6 +110,7 @@ struct cal_error *cal_debug_info_decode(struct cal_debug_info *info, uint64_t un
 	CAL_TRY(open_handles(info));
 	if (!cal_entry_at((struct cal_reference){ &info->main, unit_offset }, &unit.root))
 		return cal_dwarf_fail(info->main.dwarf);
+	unit.attributes = cal_entry_read(unit.root, NULL, 0);
 	CAL_TRY(cal_unit_read_lines(&unit));
 	CAL_TRY(cal_unit_read_scopes(&unit));
 

@@ -13,6 +13,7 @@ struct cal_file_table {
 };
 
 struct cal_debug_file {
+	struct cal_debug_info *info;
 	const struct cal_elf *elf;
 	struct cal_dwarf *dwarf;
 	struct cal_map table_of_unit; // from a unit's offset to its place in `tables`, plus 1
@@ -23,6 +24,7 @@ struct cal_debug_info {
 	struct cal_debug_file main;
 	struct cal_debug_file shared; // what dwz moved out of it; its `elf` may be NULL
 	uint64_t code_start;
+	struct cal_blob symbols; // set by the caller before decoding
 };
 
 // Maps and decompresses the sections, for workers forked later to share.
@@ -42,22 +44,30 @@ struct cal_entry {
 
 void cal_entry_release(struct cal_entry *entry);
 
-// Absent attributes read as 0 or "".
-uint64_t cal_entry_number(struct cal_entry entry, Dwarf_Half attribute);
-const char *cal_entry_text(struct cal_entry entry, Dwarf_Half attribute);
-
 // Where an attribute refers to. The offset is 0 if there is nothing to find.
 struct cal_reference {
 	struct cal_debug_file *file;
 	uint64_t offset;
 };
 
-struct cal_reference cal_entry_reference(struct cal_debug_info *info, struct cal_entry entry, Dwarf_Half attribute);
 bool cal_entry_at(struct cal_reference reference, struct cal_entry *out);
 
-// The file table of the entry's unit, valid until the next call; and a file in it, or "".
-const struct cal_file_table *cal_entry_files(struct cal_entry entry);
-const char *cal_file_name(const struct cal_file_table *table, uint64_t number);
+// Those that we use. Absent ones are 0 or "".
+struct cal_attributes {
+	const char *name;
+	const char *linkage_name;
+	const char *producer;
+	bool is_declaration;
+	bool has_file; // file 0 is a real one since DWARF 5
+	uint64_t file;
+	uint32_t line;
+	uint64_t call_file;
+	uint32_t call_line;
+	uint32_t discriminator;
+	struct cal_reference origin; // the abstract origin, or else the specification
+	uint64_t line_table_offset;
+	uint64_t low_address;
+};
 
 struct cal_range {
 	uint64_t start;
@@ -67,19 +77,21 @@ struct cal_range {
 
 struct cal_ranges {
 	CAL_ARRAY_FIELDS(struct cal_range);
+	uint64_t unit_base; // the address that the unit's range lists count from
 };
 
-// Appends the entry's address ranges, but for those of code that the linker dropped. Returns how many.
-size_t cal_entry_ranges(const struct cal_debug_info *info, struct cal_entry entry, uint64_t unit_base, uint64_t owner,
-			struct cal_ranges *ranges);
+// Unless `ranges` is NULL, it gets the entry's address ranges with this owner, but for those of dropped code.
+struct cal_attributes cal_entry_read(struct cal_entry entry, struct cal_ranges *ranges, uint64_t owner);
 
-// The address that a unit's range lists count from.
-uint64_t cal_unit_base(struct cal_entry unit);
+// The file table of the entry's unit, valid until the next call; and a file in it, or "".
+const struct cal_file_table *cal_entry_files(struct cal_entry entry);
+const char *cal_file_name(const struct cal_file_table *table, uint64_t number);
 
 // A unit's blob in the making.
 struct cal_unit {
 	struct cal_debug_info *info;
 	struct cal_entry root;
+	struct cal_attributes attributes; // the root's
 	struct cal_pool pool;
 	CAL_ARRAY(uint32_t) files; // by number: the offset in `pool`, or 0 before the first use
 	CAL_ARRAY(struct cal_line) lines;

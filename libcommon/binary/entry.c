@@ -8,21 +8,9 @@ struct attribute {
 	Dwarf_Half form;
 };
 
-static void attribute_release(struct attribute *attribute)
-{
-	if (attribute->handle)
-		dwarf_dealloc_attribute(attribute->handle);
-}
-
 static Dwarf_Error *error_of(struct cal_entry entry)
 {
 	return &entry.file->dwarf->error;
-}
-
-static bool find(struct cal_entry entry, Dwarf_Half name, struct attribute *out)
-{
-	return dwarf_attr(entry.die, name, &out->handle, error_of(entry)) == DW_DLV_OK &&
-	       dwarf_whatform(out->handle, &out->form, error_of(entry)) == DW_DLV_OK;
 }
 
 void cal_entry_release(struct cal_entry *entry)
@@ -54,36 +42,32 @@ static uint64_t number_of(struct cal_entry entry, struct attribute attribute)
 	}
 }
 
-uint64_t cal_entry_number(struct cal_entry entry, Dwarf_Half name)
+static const char *text_of(struct cal_entry entry, struct attribute attribute)
 {
-	CAL_SCOPED(attribute) attribute = { 0 };
-	return find(entry, name, &attribute) ? number_of(entry, attribute) : 0;
-}
-
-const char *cal_entry_text(struct cal_entry entry, Dwarf_Half name)
-{
-	CAL_SCOPED(attribute) attribute = { 0 };
-	char *text = NULL;
-	if (!find(entry, name, &attribute))
-		return "";
 	// Without the shared file, libdwarf offers a placeholder as if it were the string.
 	bool is_shared = attribute.form == DW_FORM_GNU_strp_alt || attribute.form == DW_FORM_strp_sup;
-	if (dwarf_formstring(attribute.handle, &text, error_of(entry)) != DW_DLV_OK ||
-	    (is_shared && !strncmp(text, "<DW_FORM_", strlen("<DW_FORM_"))))
+	char *text = NULL;
+	if ((is_shared && !entry.file->info->shared.dwarf) ||
+	    dwarf_formstring(attribute.handle, &text, error_of(entry)) != DW_DLV_OK)
 		return "";
 	return text;
 }
 
-struct cal_reference cal_entry_reference(struct cal_debug_info *info, struct cal_entry entry, Dwarf_Half name)
+static struct cal_reference reference_of(struct cal_entry entry, struct attribute attribute)
 {
-	CAL_SCOPED(attribute) attribute = { 0 };
 	Dwarf_Off offset = 0;
-	if (!find(entry, name, &attribute) || attribute.form == DW_FORM_ref_sig8 ||
+	if (attribute.form == DW_FORM_ref_sig8 ||
 	    dwarf_global_formref(attribute.handle, &offset, error_of(entry)) != DW_DLV_OK)
 		return (struct cal_reference){ 0 };
 	bool is_shared = attribute.form == DW_FORM_GNU_ref_alt || attribute.form == DW_FORM_ref_sup4 ||
 			 attribute.form == DW_FORM_ref_sup8;
-	return (struct cal_reference){ is_shared ? &info->shared : entry.file, offset };
+	return (struct cal_reference){ is_shared ? &entry.file->info->shared : entry.file, offset };
+}
+
+static uint64_t address_of(struct cal_entry entry, struct attribute attribute)
+{
+	Dwarf_Addr address = 0;
+	return dwarf_formaddr(attribute.handle, &address, error_of(entry)) == DW_DLV_OK ? address : 0;
 }
 
 bool cal_entry_at(struct cal_reference reference, struct cal_entry *out)
@@ -99,7 +83,7 @@ static unsigned line_table_version(struct cal_entry unit)
 {
 	const struct cal_section *section = cal_elf_section(unit.file->elf, ".debug_line");
 	struct cal_cursor cursor = cal_cursor_over(section ? section->contents : (struct cal_bytes){ 0 });
-	cal_cursor_bytes(&cursor, cal_entry_number(unit, DW_AT_stmt_list));
+	cal_cursor_bytes(&cursor, cal_entry_read(unit, NULL, 0).line_table_offset);
 	if (cal_cursor_u32(&cursor) == UINT32_MAX) // a 64-bit length follows
 		cal_cursor_u64(&cursor);
 	return (unsigned)cal_cursor_number(&cursor, 2);
@@ -131,12 +115,6 @@ const char *cal_file_name(const struct cal_file_table *table, uint64_t number)
 {
 	uint64_t index = table->version >= 5 ? number : number - 1;
 	return index < table->count && table->names[index] ? table->names[index] : "";
-}
-
-uint64_t cal_unit_base(struct cal_entry unit)
-{
-	Dwarf_Addr low = 0;
-	return dwarf_lowpc(unit.die, &low, error_of(unit)) == DW_DLV_OK ? low : 0;
 }
 
 // DWARF 5's .debug_rnglists.
@@ -184,39 +162,86 @@ static void read_range_pairs(struct cal_entry entry, struct attribute attribute,
 	cal_dwarf_free_ranges(entry.file->dwarf, pairs, count);
 }
 
-static void read_ranges(struct cal_entry entry, uint64_t unit_base, struct cal_ranges *ranges)
+// The attributes that say where an entry's code is.
+struct extent {
+	struct attribute high;
+	struct attribute list;
+};
+
+static void read_ranges(struct cal_entry entry, uint64_t low, struct extent extent, struct cal_ranges *ranges)
 {
-	CAL_SCOPED(attribute) attribute = { 0 };
-	Dwarf_Addr low = 0;
-	Dwarf_Addr high = 0;
-	Dwarf_Half form = 0;
-	enum Dwarf_Form_Class class = DW_FORM_CLASS_UNKNOWN;
 	Dwarf_Half version = 0;
 	Dwarf_Half offset_size = 0;
-	if (dwarf_highpc_b(entry.die, &high, &form, &class, error_of(entry)) == DW_DLV_OK &&
-	    dwarf_lowpc(entry.die, &low, error_of(entry)) == DW_DLV_OK) {
-		cal_array_push(ranges, (struct cal_range){ .start = low,
-							   .end = class == DW_FORM_CLASS_ADDRESS ? high : low + high });
-	} else if (find(entry, DW_AT_ranges, &attribute) &&
-		   dwarf_get_version_of_die(entry.die, &version, &offset_size) == DW_DLV_OK) {
+	if (extent.high.handle) {
+		bool is_address = dwarf_get_form_class(5, DW_AT_high_pc, 4, extent.high.form) == DW_FORM_CLASS_ADDRESS;
+		uint64_t end = is_address ? address_of(entry, extent.high) : low + number_of(entry, extent.high);
+		cal_array_push(ranges, (struct cal_range){ .start = low, .end = end });
+	} else if (extent.list.handle && dwarf_get_version_of_die(entry.die, &version, &offset_size) == DW_DLV_OK) {
 		if (version >= 5)
-			read_range_list(entry, attribute, ranges);
+			read_range_list(entry, extent.list, ranges);
 		else
-			read_range_pairs(entry, attribute, unit_base, ranges);
+			read_range_pairs(entry, extent.list, ranges->unit_base, ranges);
 	}
 }
 
-size_t cal_entry_ranges(const struct cal_debug_info *info, struct cal_entry entry, uint64_t unit_base, uint64_t owner,
-			struct cal_ranges *ranges)
+static void add_ranges(struct cal_entry entry, uint64_t low, struct extent extent, struct cal_ranges *ranges,
+		       uint64_t owner)
 {
-	size_t first = ranges->count;
-	read_ranges(entry, unit_base, ranges);
-	size_t kept = first;
-	for (size_t i = first; i < ranges->count; i++) {
+	size_t kept = ranges->count;
+	read_ranges(entry, low, extent, ranges);
+	for (size_t i = kept; i < ranges->count; i++) {
 		struct cal_range range = ranges->items[i];
-		if (range.start >= info->code_start && range.start < range.end)
+		if (range.start >= entry.file->info->code_start && range.start < range.end)
 			ranges->items[kept++] = (struct cal_range){ range.start, range.end, owner };
 	}
 	ranges->count = kept;
-	return kept - first;
+}
+
+static void read_attribute(struct cal_entry entry, Dwarf_Attribute handle, struct cal_attributes *out,
+			   struct extent *extent)
+{
+	struct attribute attribute = { .handle = handle };
+	Dwarf_Half name = 0;
+	dwarf_whatattr(handle, &name, error_of(entry));
+	dwarf_whatform(handle, &attribute.form, error_of(entry));
+	// clang-format off
+	switch (name) {
+	case DW_AT_name: out->name = text_of(entry, attribute); break;
+	case DW_AT_linkage_name:
+	case DW_AT_MIPS_linkage_name: out->linkage_name = text_of(entry, attribute); break;
+	case DW_AT_producer: out->producer = text_of(entry, attribute); break;
+	case DW_AT_declaration: out->is_declaration = number_of(entry, attribute); break;
+	case DW_AT_decl_file: out->file = number_of(entry, attribute); out->has_file = true; break;
+	case DW_AT_decl_line: out->line = (uint32_t)number_of(entry, attribute); break;
+	case DW_AT_call_file: out->call_file = number_of(entry, attribute); break;
+	case DW_AT_call_line: out->call_line = (uint32_t)number_of(entry, attribute); break;
+	case DW_AT_GNU_discriminator: out->discriminator = (uint32_t)number_of(entry, attribute); break;
+	case DW_AT_abstract_origin: out->origin = reference_of(entry, attribute); break;
+	case DW_AT_specification: out->origin = out->origin.offset ? out->origin : reference_of(entry, attribute); break;
+	case DW_AT_stmt_list: out->line_table_offset = number_of(entry, attribute); break;
+	case DW_AT_low_pc: out->low_address = address_of(entry, attribute); break;
+	case DW_AT_high_pc: extent->high = attribute; break;
+	case DW_AT_ranges: extent->list = attribute; break;
+	default: break;
+	}
+	// clang-format on
+}
+
+// All at once, since libdwarf scans the entry anew for each attribute that it is asked for.
+struct cal_attributes cal_entry_read(struct cal_entry entry, struct cal_ranges *ranges, uint64_t owner)
+{
+	struct cal_attributes attributes = { .name = "", .linkage_name = "", .producer = "" };
+	Dwarf_Attribute *handles = NULL;
+	Dwarf_Signed count = 0;
+	if (dwarf_attrlist(entry.die, &handles, &count, error_of(entry)) != DW_DLV_OK)
+		return attributes;
+	struct extent extent = { 0 };
+	for (Dwarf_Signed i = 0; i < count; i++)
+		read_attribute(entry, handles[i], &attributes, &extent);
+	if (ranges)
+		add_ranges(entry, attributes.low_address, extent, ranges, owner);
+	for (Dwarf_Signed i = 0; i < count; i++)
+		dwarf_dealloc_attribute(handles[i]);
+	dwarf_dealloc(entry.file->dwarf->debug, handles, DW_DLA_LIST);
+	return attributes;
 }

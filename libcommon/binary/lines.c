@@ -88,7 +88,7 @@ struct cal_error *cal_unit_read_lines(struct cal_unit *unit)
 
 	Dwarf_Line *handles = NULL;
 	Dwarf_Signed count = 0;
-	const char *producer = cal_entry_text(unit->root, DW_AT_producer);
+	const char *producer = unit->attributes.producer;
 	if (dwarf_srclines_from_linecontext(context, &handles, &count, &dwarf->error) == DW_DLV_OK)
 		add_rows(unit, handles, count, cal_dwarf_starts_at_wrong_file(producer, (unsigned)version));
 	dwarf_srclines_dealloc_b(context);

@@ -188,6 +188,7 @@ static struct cal_error *decode(void *context, size_t job, struct cal_buffer *bl
 	uint64_t key = round->missing_keys.items[job];
 	if (key == INDEX_KEY)
 		return cal_debug_info_index(&resolver->info, blob);
+	resolver->info.symbols = cal_blob_read(cal_buffer_bytes(&resolver->symbols));
 	if (key != SYMBOLS_KEY)
 		return cal_debug_info_decode(&resolver->info, key, blob);
 	if (resolver->is_kernel)

@@ -8,7 +8,6 @@ enum {
 
 struct walk {
 	struct cal_unit *unit;
-	uint64_t base;
 	bool enters_all_types;
 	struct cal_ranges ranges;    // their owners are scopes
 	struct cal_map declarations; // by the offset of an abstract origin
@@ -20,79 +19,60 @@ static void walk_release(struct walk *walk)
 	cal_map_release(&walk->declarations);
 }
 
-static struct cal_reference origin_of(struct cal_debug_info *info, struct cal_entry entry)
+// Fills in what the declaration still lacks. A file's number counts in the table of the unit that holds the entry.
+static void add_attributes(struct cal_unit *unit, struct cal_entry entry, const struct cal_attributes *attributes,
+			   struct cal_declaration *declaration)
 {
-	struct cal_reference origin = cal_entry_reference(info, entry, DW_AT_abstract_origin);
-	return origin.offset ? origin : cal_entry_reference(info, entry, DW_AT_specification);
+	declaration->name = declaration->name ?: cal_pool_add(&unit->pool, attributes->name);
+	declaration->linkage_name = declaration->linkage_name ?: cal_pool_add(&unit->pool, attributes->linkage_name);
+	declaration->line = declaration->line ?: attributes->line;
+	if (!declaration->file && attributes->has_file)
+		declaration->file = cal_pool_add(&unit->pool, cal_file_name(cal_entry_files(entry), attributes->file));
 }
 
-// Fills in what the declaration still lacks.
-static void add_attributes(struct cal_unit *unit, struct cal_entry entry, struct cal_declaration *declaration)
-{
-	if (!declaration->name)
-		declaration->name = cal_pool_add(&unit->pool, cal_entry_text(entry, DW_AT_name));
-	if (!declaration->linkage_name) {
-		const char *name = cal_entry_text(entry, DW_AT_linkage_name);
-		declaration->linkage_name =
-			cal_pool_add(&unit->pool, *name ? name : cal_entry_text(entry, DW_AT_MIPS_linkage_name));
-	}
-	if (!declaration->line)
-		declaration->line = (uint32_t)cal_entry_number(entry, DW_AT_decl_line);
-
-	// File 0 is a real one since DWARF 5, and the number counts in the table of the unit that holds the entry.
-	Dwarf_Bool has_file = false;
-	if (!declaration->file &&
-	    dwarf_hasattr(entry.die, DW_AT_decl_file, &has_file, &entry.file->dwarf->error) == DW_DLV_OK && has_file)
-		declaration->file = cal_pool_add(
-			&unit->pool, cal_file_name(cal_entry_files(entry), cal_entry_number(entry, DW_AT_decl_file)));
-}
-
-static uint32_t declare(struct cal_unit *unit, struct cal_entry entry)
+static uint32_t declare(struct cal_unit *unit, struct cal_entry entry, struct cal_attributes attributes)
 {
 	struct cal_declaration declaration = { 0 };
-	add_attributes(unit, entry, &declaration);
-	struct cal_reference origin = origin_of(unit->info, entry);
+	add_attributes(unit, entry, &attributes, &declaration);
 	for (size_t step = 0; step < MAX_ORIGIN_STEPS; step++) {
-		CAL_SCOPED(cal_entry) next = { 0 };
-		if (!cal_entry_at(origin, &next))
+		CAL_SCOPED(cal_entry) origin = { 0 };
+		if (!cal_entry_at(attributes.origin, &origin))
 			break;
-		add_attributes(unit, next, &declaration);
-		origin = origin_of(unit->info, next);
+		attributes = cal_entry_read(origin, NULL, 0);
+		add_attributes(unit, origin, &attributes, &declaration);
 	}
 	cal_array_push(&unit->declarations, declaration);
 	return (uint32_t)unit->declarations.count - 1;
 }
 
-// A function is inlined many times, and declared once.
-static uint32_t declare_inlined(struct walk *walk, struct cal_entry entry)
-{
-	struct cal_reference origin = origin_of(walk->unit->info, entry);
-	uint64_t key = origin.offset * 2 + (origin.file != entry.file);
-	uint64_t declaration = origin.offset ? cal_map_get(&walk->declarations, key) : 0;
-	if (!declaration) {
-		declaration = declare(walk->unit, entry);
-		cal_map_set(&walk->declarations, key, declaration);
-	}
-	return (uint32_t)declaration;
-}
-
-// Returns the new scope, or 0 if the entry has no code. `parent` is 0 for a function that is not inlined.
-static uint32_t add_scope(struct walk *walk, struct cal_entry entry, uint32_t parent)
+// Returns the new scope, or 0 if the function has no code.
+static uint32_t add_function(struct walk *walk, struct cal_entry entry, bool *is_declaration)
 {
 	struct cal_unit *unit = walk->unit;
-	uint32_t id = (uint32_t)unit->scopes.count;
-	size_t range_count = cal_entry_ranges(unit->info, entry, walk->base, id, &walk->ranges);
-	if (!range_count && !parent)
+	size_t before = walk->ranges.count;
+	struct cal_attributes attributes = cal_entry_read(entry, &walk->ranges, unit->scopes.count);
+	*is_declaration = attributes.is_declaration;
+	if (walk->ranges.count == before)
 		return 0;
-	struct cal_scope scope = { .parent = parent };
-	scope.declaration = parent ? declare_inlined(walk, entry) : declare(unit, entry);
-	if (parent) {
-		scope.call_file = cal_unit_file(unit, cal_entry_number(entry, DW_AT_call_file));
-		scope.call_line = (uint32_t)cal_entry_number(entry, DW_AT_call_line);
-		scope.call_discriminator = (uint32_t)cal_entry_number(entry, DW_AT_GNU_discriminator);
+	cal_array_push(&unit->scopes, (struct cal_scope){ .declaration = declare(unit, entry, attributes) });
+	return (uint32_t)unit->scopes.count - 1;
+}
+
+// A function is inlined many times, and declared once.
+static uint32_t add_inlined(struct walk *walk, struct cal_entry entry, uint32_t parent)
+{
+	struct cal_unit *unit = walk->unit;
+	struct cal_attributes attributes = cal_entry_read(entry, &walk->ranges, unit->scopes.count);
+	uint64_t key = attributes.origin.offset * 2 + (attributes.origin.file != entry.file);
+	uint64_t declaration = attributes.origin.offset ? cal_map_get(&walk->declarations, key) : 0;
+	if (!declaration) {
+		declaration = declare(unit, entry, attributes);
+		cal_map_set(&walk->declarations, key, declaration);
 	}
-	cal_array_push(&unit->scopes, scope);
-	return id;
+	cal_array_push(&unit->scopes,
+		       (struct cal_scope){ parent, (uint32_t)declaration, cal_unit_file(unit, attributes.call_file),
+					   attributes.call_line, attributes.discriminator });
+	return (uint32_t)unit->scopes.count - 1;
 }
 
 struct position {
@@ -105,17 +85,16 @@ struct position {
 static bool visit(struct walk *walk, struct cal_entry entry, struct position *position)
 {
 	Dwarf_Half tag = 0;
+	bool is_declaration = false;
 	dwarf_tag(entry.die, &tag, &entry.file->dwarf->error);
 	switch (tag) {
 	case DW_TAG_subprogram:
-		if (cal_entry_number(entry, DW_AT_declaration))
-			return walk->enters_all_types;
-		position->scope = add_scope(walk, entry, 0);
+		position->scope = add_function(walk, entry, &is_declaration);
 		position->is_in_function = true;
-		return true;
+		return !is_declaration || walk->enters_all_types;
 	case DW_TAG_inlined_subroutine:
 		if (position->scope)
-			position->scope = add_scope(walk, entry, position->scope);
+			position->scope = add_inlined(walk, entry, position->scope);
 		return true;
 	case DW_TAG_class_type:
 	case DW_TAG_structure_type:
@@ -180,7 +159,7 @@ static void flatten(struct cal_unit *unit, struct cal_ranges *ranges)
 static struct cal_error *read_scopes(struct cal_unit *unit, bool enters_all_types)
 {
 	CAL_SCOPED(walk) walk = { .unit = unit,
-				  .base = cal_unit_base(unit->root),
+				  .ranges.unit_base = unit->attributes.low_address,
 				  .enters_all_types = enters_all_types };
 	unit->spans.count = unit->scopes.count = unit->declarations.count = 0;
 	cal_array_extend(&unit->scopes, 1);
@@ -190,13 +169,21 @@ static struct cal_error *read_scopes(struct cal_unit *unit, bool enters_all_type
 	return NULL;
 }
 
+// The thunks of C++ have lines, but no entries.
+static bool is_thunk(const struct cal_blob *symbols, uint64_t address)
+{
+	const struct cal_function_symbol *symbol = cal_blob_search(symbols->arrays[0], sizeof(*symbol), address);
+	return symbol && !strncmp(symbols->strings + symbol->name, "_ZT", strlen("_ZT"));
+}
+
 static bool covers_all_lines(const struct cal_unit *unit)
 {
 	size_t passed = 0;
 	cal_array_each(line, &unit->lines) {
 		while (passed < unit->spans.count && unit->spans.items[passed].start <= line->start)
 			passed++;
-		if (line->file && (!passed || !unit->spans.items[passed - 1].scope))
+		if (line->file && (!passed || !unit->spans.items[passed - 1].scope) &&
+		    !is_thunk(&unit->info->symbols, line->start))
 			return false;
 	}
 	return true;

@@ -97,14 +97,15 @@ static struct cal_error *load(const struct cal_elf *elf, struct cal_section *sec
 	uint64_t file_size = (uint64_t)elf->status.st_size;
 	if (header->sh_offset > file_size || header->sh_size > file_size - header->sh_offset)
 		return cal_fail("it runs past the end of the file");
-	if (header->sh_flags & SHF_COMPRESSED || has_gnu_compression(section)) {
-		struct cal_section stored = *section;
-		struct cal_error *error = copy(elf, &stored) ?: decompress(elf, section, stored.contents);
-		cal_section_unload(&stored);
-		return error;
-	}
-	return loading == CAL_LOAD_COPIED ? copy(elf, section)
-					  : map(section, elf->descriptor, header->sh_offset, header->sh_size);
+	CAL_TRY(loading == CAL_LOAD_COPIED ? copy(elf, section)
+					   : map(section, elf->descriptor, header->sh_offset, header->sh_size));
+	if (!(header->sh_flags & SHF_COMPRESSED) && !has_gnu_compression(section))
+		return NULL;
+	struct cal_section stored = *section;
+	section->mapping = NULL;
+	struct cal_error *error = decompress(elf, section, stored.contents);
+	cal_section_unload(&stored);
+	return error;
 }
 
 struct cal_error *cal_section_load(const struct cal_elf *elf, struct cal_section *section, enum cal_loading loading)

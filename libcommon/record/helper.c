@@ -19,7 +19,8 @@
 
 enum {
 	QUEUE_SIZE = 256 << 20,
-	HIGHEST_PRIORITY = -20, CROWD_PER_CPU = 8
+	HIGHEST_PRIORITY = -20,
+	CROWD_PER_CPU = 8
 };
 
 // From the tool.

@@ -60,7 +60,7 @@ struct cal_chunk {
 	CAL_ARRAY(struct cal_kernel_record) records;
 	struct cal_arena arena;
 	size_t size;
-	bool was_late; // a ring was more than half full
+	bool was_late;	// a ring was more than half full
 	int64_t births; // of threads, less their exits
 };
 

@@ -8,9 +8,16 @@ struct group_key {
 	uint64_t name;
 };
 
-static bool is_individual(const struct cal_analysis *analysis, const struct cal_thread *thread)
+static bool is_of_threads(enum cal_grouping grouping)
 {
-	return !cal_is_comparison(analysis) && !(thread->dropped_keys & CAL_KEY_PROCESS);
+	return grouping == CAL_BY_THREAD || grouping == CAL_BY_THREAD_NAME;
+}
+
+static bool is_individual(const struct cal_analysis *analysis, enum cal_grouping grouping,
+			  const struct cal_thread *thread)
+{
+	return (grouping == CAL_BY_THREAD || grouping == CAL_BY_PROCESS) && !cal_is_comparison(analysis) &&
+	       !(thread->dropped_keys & CAL_KEY_PROCESS);
 }
 
 static uint64_t program_key(struct cal_analysis *analysis, uint64_t process)
@@ -43,10 +50,10 @@ static struct group_key key_of(struct cal_analysis *analysis, const struct cal_t
 		key.name = cal_run_at(analysis->tables, cal_process_at(analysis->tables, thread->process)->run)->rank;
 	if (grouping == CAL_BY_RANK || grouping == CAL_ALL_TOGETHER)
 		return key;
-	bool is_own = grouping != CAL_BY_EXECUTABLE && is_individual(analysis, thread);
+	bool is_own = is_individual(analysis, grouping, thread);
 	key.process = is_own ? thread->process : 0;
 	key.program = is_own ? 0 : program_key(analysis, thread->process);
-	if (grouping == CAL_BY_THREAD) {
+	if (is_of_threads(grouping)) {
 		key.tid = is_own ? thread->tid : 0;
 		key.start_ns = is_own ? thread->start_ns : 0;
 		key.name = is_own ? 0 : thread_name_key(analysis, thread);
@@ -85,7 +92,7 @@ enum cal_grouping cal_requested_grouping(const struct cal_report_settings *setti
 
 bool cal_group_is_individual(const struct cal_analysis *analysis, const struct cal_groups *groups, uint64_t group)
 {
-	return is_individual(analysis, cal_thread_at(analysis->tables, groups->threads.items[group]));
+	return is_individual(analysis, groups->grouping, cal_thread_at(analysis->tables, groups->threads.items[group]));
 }
 
 void cal_groups_add_columns(const struct cal_groups *groups, struct cal_view_table *table)
@@ -97,8 +104,8 @@ void cal_groups_add_columns(const struct cal_groups *groups, struct cal_view_tab
 		{ 0 },
 	};
 	static const struct cal_column of_process[] = { CAL_PID_COLUMN, CAL_COMMAND_COLUMN, { 0 } };
-	if (groups->grouping == CAL_BY_THREAD || groups->grouping == CAL_BY_PROCESS)
-		cal_table_add_columns(table, groups->grouping == CAL_BY_THREAD ? of_thread : of_process);
+	if (is_of_threads(groups->grouping) || groups->grouping == CAL_BY_PROCESS)
+		cal_table_add_columns(table, is_of_threads(groups->grouping) ? of_thread : of_process);
 }
 
 void cal_put_command(struct cal_analysis *analysis, uint64_t process, bool is_own, struct cal_view_table *table)
@@ -111,10 +118,10 @@ void cal_put_command(struct cal_analysis *analysis, uint64_t process, bool is_ow
 void cal_groups_put_cells(struct cal_analysis *analysis, const struct cal_groups *groups, uint64_t group,
 			  struct cal_view_table *table)
 {
-	if (groups->grouping != CAL_BY_THREAD && groups->grouping != CAL_BY_PROCESS)
+	if (!is_of_threads(groups->grouping) && groups->grouping != CAL_BY_PROCESS)
 		return;
 	const struct cal_thread *thread = cal_thread_at(analysis->tables, groups->threads.items[group]);
-	bool is_own = is_individual(analysis, thread);
+	bool is_own = is_individual(analysis, groups->grouping, thread);
 	cal_table_put_id(table, is_own ? cal_process_at(analysis->tables, thread->process)->pid : 0);
 	if (groups->grouping == CAL_BY_PROCESS) {
 		cal_put_command(analysis, thread->process, is_own, table);

@@ -352,6 +352,16 @@ static void describe_notes(const struct summary *summary)
 	}
 }
 
+static void warn_of_hidden_metrics(const struct summary *summary)
+{
+	cal_array_each(series, &summary->analysis->profile->series) {
+		const struct cal_metric *metric = cal_metric_at(summary->tables, series->metric);
+		if (metric->combine != CAL_SUM && series->side == summary->side)
+			say(summary, "Not shown", "%s, which does not add up",
+			    cal_string(summary->tables, metric->name));
+	}
+}
+
 void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, struct cal_view_table *table)
 {
 	static const struct cal_column columns[] = {
@@ -374,6 +384,7 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 		describe_filters(&summary, main);
 		warn_of_unsampled_time(&summary, has_warnings_only);
 		warn_of_losses(&summary);
+		warn_of_hidden_metrics(&summary);
 		if (main)
 			warn_of_code(&summary, main, has_warnings_only);
 	}

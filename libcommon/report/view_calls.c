@@ -66,8 +66,8 @@ static void expand_to_names(void *context, uint64_t location, struct cal_numbers
 	size_t first = items->count;
 	cal_expand_to_functions(context, location, items);
 	for (size_t i = first; i < items->count; i++)
-		items->items[i] =
-			cal_naming_function(&view->analysis->naming, items->items[i])->name ?: CAL_TRUNCATED_ITEM;
+		items->items[i] = cal_naming_function(&view->analysis->naming, items->items[i])->name
+					  ?: cal_string_id(view->analysis->tables, CAL_UNKNOWN_NAME);
 }
 
 static void append_name(struct cal_buffer *path, const struct cal_tables *tables, uint64_t item)

@@ -291,9 +291,10 @@ struct cal_error *cal_build_threads(struct cal_analysis *analysis, const struct 
 		{ 0 },
 	};
 	CAL_SCOPED(task_view) view;
-	task_view_init(&view, analysis, CAL_BY_THREAD);
+	bool is_by_name = table->is_brief && !has_process_tree(analysis);
+	task_view_init(&view, analysis, is_by_name ? CAL_BY_THREAD_NAME : CAL_BY_THREAD);
 	CAL_SCOPED(cal_groups) processes;
-	cal_groups_init(&processes, analysis, CAL_BY_PROCESS);
+	cal_groups_init(&processes, analysis, is_by_name ? CAL_BY_EXECUTABLE : CAL_BY_PROCESS);
 	if (table->is_brief && processes.threads.count == view.groups.threads.count)
 		return NULL;
 	cal_groups_add_columns(&view.groups, table);

@@ -7,7 +7,9 @@
 #include "cal/store.h"
 
 // A file that is mapped this often stays open: opening it for each short process would cost more than all else.
-enum { FREQUENT_USES = 8 };
+enum {
+	FREQUENT_USES = 8
+};
 
 struct cal_mapped_files {
 	bool unwinds;

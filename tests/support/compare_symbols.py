@@ -76,10 +76,15 @@ def comparable(chain):
     return places, [name for name, _, _ in chain[:-1]]
 
 
+def differences(binary, addresses):
+    """The addresses that differ, each with both chains; and all of llvm-symbolizer's chains."""
+    ours, theirs = cal_chains(binary, addresses), llvm_chains(binary, addresses)
+    return [row for row in zip(addresses, ours, theirs) if comparable(row[1]) != comparable(row[2])], theirs
+
+
 def main(binary, count="5000"):
     addresses = pick_addresses(binary, int(count))
-    ours, theirs = cal_chains(binary, addresses), llvm_chains(binary, addresses)
-    different = [row for row in zip(addresses, ours, theirs) if comparable(row[1]) != comparable(row[2])]
+    different, theirs = differences(binary, addresses)
     with_lines = sum(chain[0][2] > 0 for chain in theirs)
     inlined = sum(len(chain) > 1 for chain in theirs)
     print(f"{len(addresses) - len(different)} of {len(addresses)} agree; {with_lines} have lines, {inlined} are inlined")
