@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "cal/file.h"
@@ -146,6 +147,8 @@ int cal_tool_main(const struct cal_tool *tool, void *settings, int argc, char **
 	struct cal_invocation invocation = { 0 };
 	reserve_standard_descriptors();
 	cal_text_init();
+	if (!tool->starts_program) // a program would inherit it
+		signal(SIGXFSZ, SIG_IGN);
 	cal_console_init(&invocation.console, tool->name);
 
 	struct command_line line = { 0 };

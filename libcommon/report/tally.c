@@ -149,7 +149,7 @@ static int compare_weights(const void *left_item, const void *right_item)
 	return CAL_COMPARE(right->weight, left->weight) ?: CAL_COMPARE(right->second, left->second);
 }
 
-// Equal weights go by the keys, so that the order does not depend on that of the inputs.
+// Equal weights go by the keys and then the other values, so that the order does not depend on that of the inputs.
 static int compare_rows(const void *left_item, const void *right_item, void *context)
 {
 	const struct tabulating *state = context;
@@ -158,7 +158,10 @@ static int compare_rows(const void *left_item, const void *right_item, void *con
 	int order = compare_weights(left_item, right_item);
 	for (size_t i = 0; i < state->key_count && !order; i++)
 		order = cal_cell_compare(&state->table->columns.items[i], left[i], right[i]);
-	return order;
+	return order
+		       ?: memcmp(cal_tally_own(state->tally, ((const struct ranked *)left_item)->row),
+				 cal_tally_own(state->tally, ((const struct ranked *)right_item)->row),
+				 2 * state->tally->metrics->slot_count * sizeof(uint64_t));
 }
 
 static double finite_or_zero(double value)

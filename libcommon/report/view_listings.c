@@ -44,6 +44,7 @@ struct listing {
 	struct cal_code_view leaves;
 	CAL_ARRAY(struct spot) spots; // sorted by function
 	struct cal_buffer remarks;
+	struct cal_map code; // its rows, by function
 
 	struct cal_tally tally;
 	CAL_ARRAY(struct shown_entry) shown; // by the item of the tally's key
@@ -54,6 +55,7 @@ static void listing_release(struct listing *listing)
 {
 	cal_code_view_release(&listing->leaves);
 	cal_tally_release(&listing->tally);
+	cal_map_release(&listing->code);
 	free(listing->spots.items);
 	free(listing->remarks.items);
 	free(listing->shown.items);
@@ -290,16 +292,14 @@ static void list_instructions(struct listing *listing, uint64_t key)
 			cal_is_same_build(tables, cal_location_at(tables, placing.spots[i].location)->module, module);
 		cal_array_push(&parts, is_shown ? holding_frame(analysis, placing.spots[i].location)->function : 0);
 	}
-	CAL_SCOPED(cal_map) code = { 0 };
-	cal_symbolizer_add_code(analysis->profile->symbolizer, &parts, &code);
 
 	CAL_SCOPED(cal_arena) arena = { 0 };
 	CAL_SCOPED(cal_map) decoded = { 0 };
 	CAL_AUTO_ARRAY struct entries instructions = { 0 };
 	cal_array_each(part, &parts) {
 		uint64_t start = cal_function_at(tables, *part)->address;
-		if (cal_map_get(&code, *part) && !cal_map_get(&decoded, start)) {
-			decode(tables, cal_code_at(tables, cal_map_get(&code, *part)), &arena, &instructions);
+		if (cal_map_get(&listing->code, *part) && !cal_map_get(&decoded, start)) {
+			decode(tables, cal_code_at(tables, cal_map_get(&listing->code, *part)), &arena, &instructions);
 			cal_map_set(&decoded, start, true);
 		}
 	}
@@ -308,7 +308,7 @@ static void list_instructions(struct listing *listing, uint64_t key)
 		uint64_t address = cal_location_at(tables, placing.spots[i].location)->address;
 		size_t count =
 			cal_count_at_or_below(instructions.items, instructions.count, sizeof(struct entry), address);
-		placing.places[i] = cal_map_get(&code, parts.items[i]) ? count - 1 : SIZE_MAX;
+		placing.places[i] = cal_map_get(&listing->code, parts.items[i]) ? count - 1 : SIZE_MAX;
 	}
 	show(listing, key, 0, &instructions, &placing);
 }
@@ -349,6 +349,18 @@ static void put_instruction(void *context, struct cal_tally_key key, struct cal_
 	cal_table_put_id(table, frame->line);
 }
 
+static void fetch_code(struct listing *listing, const struct cal_numbers *keys)
+{
+	CAL_AUTO_ARRAY struct cal_numbers functions = { 0 };
+	cal_array_each(key, keys) {
+		CAL_SCOPED(placing) placing = spots_of(listing, *key);
+		for (size_t i = 0; i < placing.count; i++)
+			cal_array_push(&functions,
+				       holding_frame(listing->analysis, placing.spots[i].location)->function);
+	}
+	cal_symbolizer_add_code(listing->analysis->profile->symbolizer, &functions, &listing->code);
+}
+
 static struct cal_error *build(struct cal_analysis *analysis, struct cal_tabulation how,
 			       void (*list)(struct listing *, uint64_t), struct cal_view_table *table)
 {
@@ -357,6 +369,8 @@ static struct cal_error *build(struct cal_analysis *analysis, struct cal_tabulat
 	CAL_AUTO_ARRAY struct cal_numbers keys = { 0 };
 	how.cut.is_lenient = true;
 	CAL_TRY(rank_functions(&listing, how.cut, &keys));
+	if (list == list_instructions)
+		fetch_code(&listing, &keys);
 	for (size_t i = 0, listed = 0; i < keys.count && (!how.cut.top || listed < how.cut.top); i++) {
 		size_t before = listing.rows.count;
 		list(&listing, keys.items[i]);

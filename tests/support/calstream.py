@@ -35,13 +35,14 @@ SAMPLED, MEASURED, EXACT = 0, 1, 2
 _zstd = ctypes.CDLL("libzstd.so.1")
 _zstd.ZSTD_createCCtx.restype = ctypes.c_void_p
 _zstd.ZSTD_compress2.restype = ctypes.c_size_t
-_context = ctypes.c_void_p(_zstd.ZSTD_createCCtx())
-_zstd.ZSTD_CCtx_setParameter(_context, 201, 1)  # ZSTD_c_checksumFlag
 
 
 def frame(content):
     out = ctypes.create_string_buffer(len(content) * 9 // 8 + 128)
-    size = _zstd.ZSTD_compress2(_context, out, ctypes.c_size_t(len(out)), content, ctypes.c_size_t(len(content)))
+    context = ctypes.c_void_p(_zstd.ZSTD_createCCtx())
+    _zstd.ZSTD_CCtx_setParameter(context, 201, 1)  # ZSTD_c_checksumFlag
+    size = _zstd.ZSTD_compress2(context, out, ctypes.c_size_t(len(out)), content, ctypes.c_size_t(len(content)))
+    _zstd.ZSTD_freeCCtx(context)
     return out.raw[:size]
 
 
