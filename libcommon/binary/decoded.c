@@ -2,15 +2,21 @@
 
 #include "cal/cursor.h"
 
+uint32_t cal_pool_append(struct cal_pool *pool, const char *text)
+{
+	if (!*text)
+		return 0;
+	cal_array_extend(&pool->text, 1);
+	uint32_t offset = (uint32_t)pool->text.count;
+	cal_buffer_append(&pool->text, text, strlen(text) + 1);
+	return offset;
+}
+
 uint32_t cal_pool_add(struct cal_pool *pool, const char *text)
 {
-	uint64_t id = cal_strings_intern_text(&pool->known, text);
-	if (id && id >= pool->offsets.count) {
-		cal_array_extend(&pool->text, 1);
-		cal_array_at(&pool->offsets, id) = (uint32_t)pool->text.count;
-		cal_buffer_append(&pool->text, text, strlen(text) + 1);
-	}
-	return id ? pool->offsets.items[id] : 0;
+	uint32_t *offset = &cal_array_at(&pool->offsets, cal_strings_intern_text(&pool->known, text));
+	*offset = *offset ?: cal_pool_append(pool, text);
+	return *offset;
 }
 
 void cal_pool_release(struct cal_pool *pool)

@@ -26,6 +26,9 @@ struct cal_pool {
 };
 
 uint32_t cal_pool_add(struct cal_pool *pool, const char *text);
+
+// For a text that is unlikely to be there already.
+uint32_t cal_pool_append(struct cal_pool *pool, const char *text);
 void cal_pool_release(struct cal_pool *pool);
 
 static inline const char *cal_pool_text(const struct cal_pool *pool, uint32_t offset)

@@ -46,9 +46,8 @@ static uint64_t register_plus_offset(struct machine *machine, uint64_t number)
 static uint64_t constant(struct machine *machine, unsigned variant)
 {
 	size_t size = (size_t)1 << variant / 2;
-	size_t unused_bits = 64 - 8 * size;
-	uint64_t value = cal_cursor_number(&machine->code, size);
-	return variant % 2 ? (uint64_t)((int64_t)(value << unused_bits) >> unused_bits) : value;
+	uint64_t sign = variant % 2 ? UINT64_C(0x80) << 8 * (size - 1) % 64 : 0;
+	return (cal_cursor_number(&machine->code, size) ^ sign) - sign;
 }
 
 static uint64_t combine(struct machine *machine, unsigned operation)

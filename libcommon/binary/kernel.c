@@ -76,7 +76,9 @@ struct cal_error *cal_symbols_of_kernel(struct cal_buffer *blob)
 
 	CAL_SCOPED(cal_candidates) candidates = { 0 };
 	while (next_symbol(&list) && strcmp(list.name, "_etext") != 0) {
-		if (!strchr("TtWw", list.type) || list.address < text)
+		bool is_padding =
+			!strncmp(list.name, "__pfx_", strlen("__pfx_")); // before each function; it never runs
+		if (!strchr("TtWw", list.type) || list.address < text || is_padding)
 			continue;
 		// Section marks such as __sched_text_start share their address with a function.
 		bool is_mark = strstr(list.name, "text_start") || strstr(list.name, "text_end");

@@ -136,11 +136,11 @@ static bool read_rule(struct cal_rules *rules, Dwarf_Fde fde, uint64_t elf_vaddr
 	rule->frame = recipe_of(rules, &table.rt3_cfa_rule, true);
 	rule->is_signal_frame = cal_dwarf_is_signal_frame(rules->dwarf, fde);
 	rule->is_root = has_plain_rule(&entries[CAL_REGISTER_PC], DW_FRAME_UNDEFINED_VAL);
-	for (uint16_t target = 0; target < CAL_REGISTER_COUNT; target++) {
+	for (int target = 0; target < CAL_REGISTER_COUNT; target++) {
 		if (has_plain_rule(&entries[target], DW_FRAME_SAME_VAL))
 			continue;
 		rule->registers[rule->count] = recipe_of(rules, &entries[target], false);
-		rule->registers[rule->count++].target = target;
+		rule->registers[rule->count++].target = (uint16_t)target;
 	}
 	return rule->is_root || !has_plain_rule(&entries[CAL_REGISTER_PC], DW_FRAME_SAME_VAL);
 }

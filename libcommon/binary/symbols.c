@@ -97,9 +97,9 @@ void cal_candidates_write(struct cal_candidates *candidates, struct cal_buffer *
 				continue;
 			last->size = start - last->elf_vaddr;
 		}
-		cal_array_push(&symbols,
-			       (struct cal_function_symbol){ start, end - start, cal_pool_add(&pool, candidate->name),
-							     cal_pool_add(&pool, candidate->file) });
+		cal_array_push(&symbols, (struct cal_function_symbol){ start, end - start,
+								       cal_pool_append(&pool, candidate->name),
+								       cal_pool_add(&pool, candidate->file) });
 	}
 	cal_blob_write(blob, (struct cal_bytes[CAL_BLOB_ARRAYS]){ CAL_ARRAY_BYTES(&symbols) }, &pool);
 }

@@ -70,7 +70,7 @@ struct cal_error *cal_profile_add(struct cal_profile *profile, struct cal_batch 
 					CAL_MAX_SERIES);
 		cal_array_extend(&series->values, profile->sums.count);
 		combine(series->values.items, places, batch, column->cells,
-			cal_metric_at(profile->tables, column->id)->combine);
+			(enum cal_combine)cal_metric_at(profile->tables, column->id)->combine);
 	}
 	return NULL;
 }

@@ -2,6 +2,7 @@
 // library nor a slow reader downstream costs samples.
 #include "helper.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -230,8 +231,10 @@ struct cal_error *cal_helper_result(const struct cal_helper *helper)
 {
 	// A helper that has ended with our last news unread resets the connection, but its answer is still there.
 	struct answer answer;
-	if (!cal_read_all(helper->socket, &answer, sizeof(answer)) &&
-	    !cal_read_all(helper->socket, &answer, sizeof(answer)))
+	bool has_answer = cal_read_all(helper->socket, &answer, sizeof(answer));
+	if (!has_answer && errno == ECONNRESET)
+		has_answer = cal_read_all(helper->socket, &answer, sizeof(answer));
+	if (!has_answer)
 		return cal_fail("the recording process has died, so the stream is cut short");
 	return answer.failed ? cal_error_new(answer.kind, "%s", answer.message) : NULL;
 }

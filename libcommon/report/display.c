@@ -135,7 +135,7 @@ const char *cal_display_cell(const struct cal_view_table *table, size_t row, siz
 	const union cal_cell *cell = cal_table_row(table, row) + index;
 	out->count = 0;
 	if (cal_cell_is_empty(column, *cell) ||
-	    (table->layout == CAL_LISTING && cal_column_is_amount(column) && !cell->number))
+	    (table->layout == CAL_LISTING && cal_column_is_amount(column) && cell->number == 0))
 		return cal_buffer_text(out);
 
 	if (cal_column_is_amount(column))

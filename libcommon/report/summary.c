@@ -105,7 +105,7 @@ static const struct cal_report_metric *find_cpu_time(const struct summary *summa
 static void append_times(const struct summary *summary, struct cal_buffer *text)
 {
 	struct cal_ending sum = { 0 };
-	double count = 0;
+	size_t count = 0;
 	cal_array_each(facts, &summary->analysis->runs[summary->side]) {
 		const struct cal_ending *ending = facts->ending ?: &(const struct cal_ending){ 0 };
 		count += facts->ending != NULL;
@@ -115,8 +115,8 @@ static void append_times(const struct summary *summary, struct cal_buffer *text)
 	}
 	const struct cal_report_metric *cpu = find_cpu_time(summary);
 	if (count)
-		cal_buffer_printf(text, "%s elapsed", time_text((double)sum.wall_ns / count).text);
-	if (cpu && cpu->run_counts[summary->side])
+		cal_buffer_printf(text, "%s elapsed", time_text((double)sum.wall_ns / (double)count).text);
+	if (cpu && cpu->run_counts[summary->side] > 0)
 		cal_buffer_printf(text, "%s%s CPU", count ? ", " : "",
 				  time_text((double)cpu->totals[summary->side] / cpu->run_counts[summary->side]).text);
 	if (cpu && sum.user_ns + sum.kernel_ns && !summary->rows[CAL_SLICES].count)
@@ -215,7 +215,7 @@ static void warn_of_unsampled_time(const struct summary *summary, bool has_warni
 		const struct cal_metric *row = cal_metric_at(summary->tables, metric->id);
 		if (strcmp(cal_string(summary->tables, row->name), CAL_CPU_TIME) != 0 || !metric->series[summary->side])
 			continue;
-		is_sampled |= cpu && metric->run_counts[summary->side];
+		is_sampled |= cpu && metric->run_counts[summary->side] > 0;
 		sampled_ns += metric->totals[summary->side];
 		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
 	}
@@ -299,7 +299,7 @@ static void warn_of_gaps(const struct summary *summary, const uint64_t *weights,
 static void warn_of_code(const struct summary *summary, const struct cal_report_metric *main, bool has_warnings_only)
 {
 	double whole = (double)main->totals[summary->side];
-	if (!whole)
+	if (whole == 0)
 		return;
 	uint64_t truncated = 0;
 	CAL_AUTO_FREE uint64_t *weights = weigh_modules(summary, main->series[summary->side], &truncated);

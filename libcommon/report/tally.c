@@ -103,7 +103,7 @@ static double scaled(const struct tabulating *state, size_t metric, enum cal_sid
 	if (!cal_is_comparison(state->analysis) || (state->how->is_each_run && side == CAL_CURRENT))
 		return (double)value;
 	double runs = state->tally->metrics->items[metric].run_counts[side];
-	return runs ? (double)value / runs : NAN;
+	return runs > 0 ? (double)value / runs : NAN;
 }
 
 static double value_of(const struct tabulating *state, uint64_t row, struct figure figure)
@@ -169,6 +169,15 @@ static double finite_or_zero(double value)
 	return isnan(value) ? 0 : value;
 }
 
+// Any change is large against a baseline of nothing.
+static bool reaches_percent(const struct tabulating *state, double weight, double least)
+{
+	if (weight == 0)
+		return false;
+	double percent = fabs(percent_of(state, weight, state->sort.aspect == NOW ? CAL_CURRENT : CAL_BASELINE));
+	return percent >= least || percent == 0;
+}
+
 static void weigh_rows(const struct tabulating *state, struct ranking *ranking)
 {
 	const struct cal_cut *cut = &state->how->cut;
@@ -182,17 +191,14 @@ static void weigh_rows(const struct tabulating *state, struct ranking *ranking)
 				cut->by_size_of_change && !cut->sort_column ? fabs(ranked.weight) : ranked.weight;
 			ranked.second = finite_or_zero(value_of(state, row, second));
 		}
-		enum cal_side side = state->sort.aspect == NOW ? CAL_CURRENT : CAL_BASELINE;
-		if (cut->min_percent <= 0 ||
-		    (ranked.weight && (fabs(percent_of(state, ranked.weight, side)) >= cut->min_percent ||
-				       !percent_of(state, ranked.weight, side))))
+		if (cut->min_percent <= 0 || reaches_percent(state, ranked.weight, cut->min_percent))
 			cal_array_push(ranking, ranked);
 	}
 	cal_array_sort(ranking, compare_weights);
 }
 
 // Only the rows that can make the cut get their keys written: a call path is long.
-static void rank_rows(struct tabulating *state, struct ranking *ranking)
+static void rank_rows(const struct tabulating *state, struct ranking *ranking)
 {
 	const struct cal_tabulation *how = state->how;
 	size_t top = how->cut.top && !how->rows ? how->cut.top : SIZE_MAX;
@@ -209,7 +215,7 @@ static void rank_rows(struct tabulating *state, struct ranking *ranking)
 		how->put_keys(how->context, cal_tally_key(state->tally, ranking->items[count].row), state->table);
 	}
 	if (!how->rows && count)
-		qsort_r(ranking->items, count, sizeof(*ranking->items), compare_rows, state);
+		qsort_r(ranking->items, count, sizeof(*ranking->items), compare_rows, (void *)state);
 	ranking->count = CAL_MIN(count, top);
 }
 
@@ -387,7 +393,7 @@ struct cal_error *cal_tally_rank(const struct cal_analysis *analysis, const stru
 	CAL_AUTO_ARRAY struct ranking ranking = { 0 };
 	CAL_TRY(begin(&state, &ranking));
 	cal_array_each(ranked, &ranking)
-		if (ranked->weight)
+		if (ranked->weight != 0)
 			cal_array_push(rows, ranked->row);
 	return NULL;
 }

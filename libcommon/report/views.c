@@ -1,20 +1,20 @@
 #include "views.h"
 
 static const struct cal_view all_views[] = {
-	{ "runs", "Runs", cal_build_runs, 0, false, 10, 0, false },
-	{ "processes", "Processes", cal_build_processes, CAL_KEY_PROCESS, false, 12, 0.5, false },
-	{ "executables", "Executables", cal_build_executables, CAL_KEY_EXECUTABLE, false, 8, 0.5, false },
-	{ "threads", "Threads", cal_build_threads, CAL_KEY_THREAD, false, 8, 0.5, false },
-	{ "modules", "Modules", cal_build_modules, CAL_KEY_MODULE, false, 8, 0.1, false },
-	{ "functions", "Functions", cal_build_functions, CAL_KEY_FUNCTION, true, 15, 0.1, false },
-	{ "lines", "Lines", cal_build_lines, CAL_KEY_LOCATION, true, 15, 0.1, false },
-	{ "instructions", "Instructions", cal_build_instructions, CAL_KEY_LOCATION, true, 15, 0.1, false },
-	{ "callgraph", "Calls", cal_build_callgraph, CAL_KEY_STACK, true, 15, 0.1, false },
-	{ "paths", "Call paths", cal_build_paths, CAL_KEY_STACK, true, 6, 0.5, false },
-	{ "ranks", "Functions across ranks", cal_build_ranks, CAL_KEY_RANK | CAL_KEY_FUNCTION, true, 10, 0.5, false },
-	{ "source", "Source", cal_build_source, CAL_KEY_LOCATION, true, 3, 2, true },
-	{ "disassembly", "Disassembly", cal_build_disassembly, CAL_KEY_LOCATION, true, 3, 2, true },
-	{ "records", "Records", NULL, 0, false, 0, 0, false },
+	{ "runs", "Runs", cal_build_runs, 0, 10, 0, false, false },
+	{ "processes", "Processes", cal_build_processes, CAL_KEY_PROCESS, 12, 0.5, false, false },
+	{ "executables", "Executables", cal_build_executables, CAL_KEY_EXECUTABLE, 8, 0.5, false, false },
+	{ "threads", "Threads", cal_build_threads, CAL_KEY_THREAD, 8, 0.5, false, false },
+	{ "modules", "Modules", cal_build_modules, CAL_KEY_MODULE, 8, 0.1, false, false },
+	{ "functions", "Functions", cal_build_functions, CAL_KEY_FUNCTION, 15, 0.1, true, false },
+	{ "lines", "Lines", cal_build_lines, CAL_KEY_LOCATION, 15, 0.1, true, false },
+	{ "instructions", "Instructions", cal_build_instructions, CAL_KEY_LOCATION, 15, 0.1, true, false },
+	{ "callgraph", "Calls", cal_build_callgraph, CAL_KEY_STACK, 15, 0.1, true, false },
+	{ "paths", "Call paths", cal_build_paths, CAL_KEY_STACK, 6, 0.5, true, false },
+	{ "ranks", "Functions across ranks", cal_build_ranks, CAL_KEY_RANK | CAL_KEY_FUNCTION, 10, 0.5, true, false },
+	{ "source", "Source", cal_build_source, CAL_KEY_LOCATION, 3, 2, true, true },
+	{ "disassembly", "Disassembly", cal_build_disassembly, CAL_KEY_LOCATION, 3, 2, true, true },
+	{ "records", "Records", NULL, 0, 0, 0, false, false },
 };
 
 static void add(struct cal_views *views, const struct cal_view *view)

@@ -14,10 +14,10 @@ struct cal_view {
 	const char *title;
 	cal_view_builder *build; // NULL for the one that shows the stream itself
 	uint64_t needed_keys;
-	bool needs_names;
 	uint64_t brief_rows;
 	double brief_percent; // the least that a row of a brief table has
-	bool is_listing;      // its cutoffs count functions
+	bool needs_names;
+	bool is_listing; // its cutoffs count functions
 };
 
 // Adds the views in a list separated by commas, each once.

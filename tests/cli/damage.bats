@@ -56,6 +56,7 @@ save("past", varint(8) + varint(1000))'
 	make_up 'for i in 1, 2, 3: Run(i).add("main", 10).save(f"{i}.cal")'
 	head -c -20 2.cal >cut.cal
 	: >empty.cal
+	# shellcheck disable=SC2016 # for the inner shell
 	run -0 bash -c 'cal-merge 1.cal cut.cal empty.cal 3.cal | cal-symbolize | cal-aggregate | cal-report --format csv; echo "${PIPESTATUS[*]}"'
 	has "$output" '^4 4 4 4$'
 	has "$output" '^cal-report: .*cut.cal: frame 1: cut short'

@@ -76,10 +76,10 @@ check_split() {
 @test "the time of processes too short to sample is in the report" {
 	needs_perf_events
 	# shellcheck disable=SC2016 # for the inner shell
-	unprivileged 'cal-record -F 50 -o a.cal sh -c "for i in \$(seq 300); do /bin/true; done; times >times"'
+	unprivileged 'cal-record -F 50 -o a.cal sh -c "for i in \$(seq 300); do /bin/true; done; times >spent"'
 	same "$(query "select processes from t where executable = 'true'" --view executables a.cal)" 300
 	same "$(query "select count(*) from t where executable like '%/true' and cpu_ns > 0 and wall_ns > 0" --view processes a.cal)" 300
-	shell_ms=$(tr -c '0-9.\n' ' ' <times | awk '{ sum += $2 + $4 } END { print 1000 * sum }')
+	shell_ms=$(tr -c '0-9.\n' ' ' <spent | awk '{ sum += $2 + $4 } END { print 1000 * sum }')
 	between "$shell_ms" "$(query "select cpu_ns / 1e6 + 1 from t" --view runs a.cal)" "$((2 * ${shell_ms%.*} + 100))"
 	same "$(query "select sum(cpu_ns) from t" --view processes a.cal)" "$(query "select cpu_ns from t" --view runs a.cal)"
 	has "$(cal-report a.cal)" 'Unsampled .* ended between samples'

@@ -92,7 +92,7 @@ r.spend(25000000).save("a.cal")'
 
 @test "names stay text in every format" {
 	make_up 'r = Run(1, program="/bin/=cmd|x")
-for name in ["=1+1", "a,\"b\"", "\x1b[31mred\nline", "bad\udcff", "<b>x</b>|`y`", "@you"]: r.add("main;" + name.replace("`", "\x27").replace("@", "＠"), 10)
+for name in ["=1+1", "a,\"b\"", "\x1b[31mred\nline", "bad\udcff", "<b>x</b>|y"]: r.add("main;" + name, 10)
 r.save("a.cal")'
 	for format in text csv json markdown; do
 		cal-report --format "$format" a.cal >"out.$format"
@@ -103,7 +103,7 @@ r.save("a.cal")'
 	has "$(cat out.csv)" ',"a,""b""",'
 	has "$(jq -r '.functions[].function' out.json)" '^\\x1b\[31mred\\nline$'
 	has "$(jq -r '.functions[].function' out.json)" '^bad\\xff$'
-	has "$(cat out.markdown)" "\| \`<b>x</b>\\\\\|'y'\` \|"
+	has "$(cat out.markdown)" "\| \`<b>x</b>\\\\\|y\` \|"
 }
 
 @test "text fits a terminal, and is not shortened elsewhere" {

@@ -11,8 +11,8 @@ has_samples() {
 }
 
 has_ended() {
-	cal-report --view records "$1" 2>/dev/null >records || true
-	grep -qE '^ +1 +end$' records
+	cal-report --view records "$1" 2>/dev/null >rows || true
+	grep -qE '^ +1 +end$' rows
 }
 
 @test "the status is the program's, and there is a report all the same" {

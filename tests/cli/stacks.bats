@@ -33,7 +33,7 @@ share() {
 	build stacks
 	between 97 "$(share calls '_start;*;main;calls_often*')" 100
 	between 5 "$(query "select percent from t where path glob '*;main;calls_often;saves_registers'" --view paths a.cal)" 100
-	same "$(query "select count(*) from t where path glob '*saves_registers' or path glob '*strlen@plt'" --view paths a.cal)" 2
+	same "$(query "select distinct caller from t where callee in ('saves_registers', 'strlen@plt')" --view callgraph a.cal)" calls_often
 	between 1 "$(query "select percent from t where module = '[vdso]'" --view modules a.cal)" 100
 }
 

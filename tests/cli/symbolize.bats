@@ -51,6 +51,16 @@ plugin_program() {
 	done
 }
 
+@test "stubs are named after what they call, in each linker's layout" {
+	for flags in '' -Wl,-z,ibtplt -fuse-ld=lld '-no-pie -Wl,-z,now'; do
+		# shellcheck disable=SC2086 # several words
+		build stacks -Wl,--build-id $flags
+		address=$(objdump -d stacks | awk '/call.*<sigaction@plt>/ { print $(NF - 1) }')
+		make_up "import compare_symbols; open('a.cal', 'wb').write(compare_symbols.stream_of('stacks', [0x$address]))"
+		same "$(hottest a.cal)" sigaction@plt
+	done
+}
+
 @test "a stripped file has a row for each function, named by its address" {
 	needs_perf_events
 	build split -rdynamic
