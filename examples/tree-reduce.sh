@@ -14,7 +14,8 @@ while [ "$(find "$level" -name '*.cal' | wc -l)" -gt "${FAN_IN:-64}" ]; do
 	mkdir "$scratch/$depth"
 	# Damage is noted in a sum and comes out at the end, so status 4 need not stop the tree.
 	find "$level" -name '*.cal' -print0 | sort -z |
-		OUT="$scratch/$depth" parallel -0 -n "${FAN_IN:-64}" "cal-aggregate -o \"\$OUT\"/{#}.cal {} || [ \$? = 4 ]"
+		OUT="$scratch/$depth" parallel -0 -n "${FAN_IN:-64}" \
+			"printf '%s\\0' {} | cal-aggregate --files-from - -o \"\$OUT\"/{#}.cal || [ \$? = 4 ]"
 	level=$scratch/$depth
 done
 cal-aggregate -o "$2" "$level"

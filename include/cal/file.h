@@ -60,6 +60,7 @@ struct cal_output {
 	char *path;	      // where the file belongs, past any links
 	char *temporary_path; // what to remove if the output is abandoned
 	bool is_unnamed;
+	bool replaces_database; // so the new one must be on disk first
 };
 
 #define CAL_LATEST_PATH ".cal/latest"

@@ -25,6 +25,9 @@ static inline bool cal_filter_is_active(const struct cal_filter *filter)
 	return filter->text.count;
 }
 
+// How many patterns have matched since the count last started.
+size_t cal_filter_count_matched(struct cal_filter *filter, bool starts_again);
+
 // Tells of each pattern that has matched nothing, and of what there was. Returns whether one of them picks what to
 // keep. The filter may be NULL.
 bool cal_filter_report_unmatched(const struct cal_filter *filter, struct cal_console *console);

@@ -1,4 +1,5 @@
-// Interners give equal values one dense id, from 1. Id 0 is always there: the empty string, or a row of zeros.
+// Interners give equal values one dense id, from 1. Id 0 always reads as the empty string or a row of zeros,
+// though interning such a row gives it an id of its own.
 // A zeroed set of strings is empty; a set of rows needs its width first.
 #pragma once
 

@@ -6,7 +6,7 @@
 
 struct cal_inputs {
 	struct cal_words paths; // files, directories of them, or "-"; with none, standard input or the latest recording
-	const char *list_path;	// a file that names more
+	struct cal_words lists; // files that name more
 	struct cal_filter *filter; // or NULL
 	struct cal_console *console;
 	const char *output_path; // it must not be an input that turns out damaged; or NULL
@@ -15,6 +15,7 @@ struct cal_inputs {
 	const char *needed_by;
 	uint64_t dropped_keys; // of runs, processes and threads: these are summed away while reading
 
+	bool is_batch;	 // some paths come from a list or a directory
 	bool is_damaged; // set by reading: the output covers what could be read
 	struct cal_arena arena;
 };
@@ -27,7 +28,7 @@ CAL_CHECKED struct cal_error *cal_inputs_prepare(struct cal_inputs *inputs, cons
 						 struct cal_console *console);
 void cal_inputs_release(struct cal_inputs *inputs);
 
-// Gives each record of each input as it stands. Damage is told to the console, and then comes with no record.
+// Gives each record of each input as it stands. Damage is told to the console, and then comes with no tables or record.
 typedef struct cal_error *cal_record_handler(void *context, const struct cal_tables *tables, struct cal_record *record,
 					     const char *damage);
 CAL_CHECKED struct cal_error *cal_inputs_scan(struct cal_inputs *inputs, cal_record_handler *handler, void *context);
@@ -71,6 +72,18 @@ struct cal_sum {
 	uint32_t sides; // a bit for each that has samples here
 };
 
+struct cal_slice {
+	uint64_t run;
+	uint64_t filters;
+};
+
+// One side's own rows of the tables about runs: the two sides may hold different slices of one run.
+struct cal_side_rows {
+	bool joins_slices; // set by the caller: the slices of a run become one row, and are listed below
+	struct cal_numbers ids[CAL_TABLE_COUNT];
+	CAL_ARRAY(struct cal_slice) slices;
+};
+
 // Samples summed by thread and stack, with no times and no labels.
 struct cal_profile {
 	struct cal_tables *tables;
@@ -78,8 +91,7 @@ struct cal_profile {
 	struct cal_map sum_places; // by thread and stack, plus 1
 	CAL_ARRAY(struct cal_series) series;
 
-	// Each side's own rows of the tables about runs: the two may hold different slices of one run.
-	struct cal_numbers rows[CAL_SIDE_COUNT][CAL_TABLE_COUNT];
+	struct cal_side_rows sides[CAL_SIDE_COUNT];
 	struct cal_symbolizer *symbolizer; // or NULL
 };
 

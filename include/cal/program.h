@@ -21,19 +21,16 @@ CAL_CHECKED struct cal_error *cal_program_start(struct cal_program *program, con
 struct cal_program_end {
 	int wait_status;
 	struct rusage usage;
-	bool was_interrupted; // a signal asked us to stop
 };
 
-enum cal_program_event {
-	CAL_PROGRAM_ENDED,
-	CAL_PROGRAM_DESCRIPTOR_READY,
-	CAL_PROGRAM_TIMED_OUT
-};
+// Waits for the program's end, which sets *end and returns true, or for `descriptor`, unless that is -1.
+bool cal_program_wait(struct cal_program *program, int descriptor, struct cal_program_end *end);
 
-// Waits for the program's end, which sets *end; for `descriptor`, unless it is -1; or for a deadline on the monotonic
-// clock, unless it is 0.
-enum cal_program_event cal_program_wait(struct cal_program *program, int descriptor, uint64_t deadline_ns,
-					struct cal_program_end *end);
+// After the end, waits for `descriptor`. False if that takes over a second and a signal then asks us to stop.
+bool cal_program_outwait(struct cal_program *program, int descriptor);
+
+// Whether a signal has asked us to stop.
+bool cal_program_was_interrupted(struct cal_program *program);
 
 // What a shell would report.
 int cal_program_status(int wait_status);

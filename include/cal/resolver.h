@@ -58,6 +58,9 @@ CAL_DEFINE_AUTO(cal_resolver)
 CAL_CHECKED struct cal_error *cal_resolver_resolve(struct cal_resolver *resolver, const struct cal_queries *queries,
 						   cal_resolution_handler *handler, void *context);
 
+// Whether one of its files has been overwritten since it was opened. A new resolver may find another copy.
+bool cal_resolver_is_stale(const struct cal_resolver *resolver);
+
 // Whether the module has debug data, and whether it has more symbols than those it exports.
 bool cal_resolver_has_lines(const struct cal_resolver *resolver);
 bool cal_resolver_is_stripped(const struct cal_resolver *resolver);

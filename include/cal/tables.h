@@ -27,7 +27,6 @@ enum cal_table {
 	CAL_CODE,
 	CAL_SOURCES,
 	CAL_GAPS,
-	CAL_SLICES,
 	CAL_OMISSIONS,
 	CAL_TOTALS,
 	CAL_TABLE_COUNT,
@@ -56,6 +55,7 @@ struct cal_run {
 	uint64_t kernel;
 	uint64_t processor;
 	uint64_t cpu_count;
+	uint64_t filters; // that made this slice of the run; 0 if it is whole
 };
 
 enum cal_nature {
@@ -162,6 +162,8 @@ enum cal_key {
 	CAL_KEY_FUNCTION = 1 << 9,
 	CAL_KEY_MODULE = 1 << 10,
 	CAL_ALL_KEYS = (1 << 11) - 1,
+	CAL_LACKS_TOTALS =
+		1 << 11, // no key, but it too keeps threads apart: a filter has dropped their measured totals
 };
 
 struct cal_thread {
@@ -264,15 +266,9 @@ struct cal_gap {
 	uint64_t reason;
 };
 
-struct cal_slice {
-	uint64_t run;
-	uint64_t filters;
-};
-
 // A row of the omissions or of the totals.
 struct cal_amount {
 	uint64_t run;
-	uint64_t filters;
 	uint64_t metric;
 	uint64_t value;
 };
@@ -364,12 +360,16 @@ CAL_DEFINE_ROW(symbol, CAL_SYMBOLS)
 CAL_DEFINE_ROW(code, CAL_CODE)
 CAL_DEFINE_ROW(source, CAL_SOURCES)
 CAL_DEFINE_ROW(gap, CAL_GAPS)
-CAL_DEFINE_ROW(slice, CAL_SLICES)
 
 // Visits the rows of a table, which must not grow meanwhile.
 #define cal_each_row(name, row, tables, table)                                                    \
 	for (const struct cal_##name *row = (const void *)cal_rows_at(&(tables)->rows[table], 1); \
 	     (const void *)(row) != cal_rows_at(&(tables)->rows[table], cal_count(tables, table) + 1); (row)++)
+
+static inline bool cal_counts_samples(const struct cal_tables *tables, uint64_t metric)
+{
+	return !strcmp(cal_string(tables, cal_metric_at(tables, metric)->name), CAL_SAMPLE_COUNT);
+}
 
 static inline uint64_t cal_run_of_thread(const struct cal_tables *tables, uint64_t thread)
 {

@@ -66,7 +66,7 @@ static inline const struct cal_mapping *cal_space_find(const struct cal_space *s
 	return count && address < space->items[count - 1].end ? &space->items[count - 1] : NULL;
 }
 
-// The arguments of a process, each ended by a zero. False while it is being executed, and once it has ended.
+// The arguments of a process, each ended by a zero. There are none while it is being executed, and once it has ended.
 bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
 
 // The CPU time of a live thread.

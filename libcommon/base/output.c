@@ -5,21 +5,11 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
-
-int64_t cal_job_rank(void)
-{
-	static const char *const variables[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID" };
-	for (size_t i = 0; i < CAL_COUNT(variables); i++) {
-		const char *value = getenv(variables[i]);
-		if (value && *value >= '0' && *value <= '9')
-			return strtoll(value, NULL, 10);
-	}
-	return -1;
-}
 
 static struct cal_error *expand(const char *pattern, struct cal_buffer *path)
 {
@@ -91,9 +81,18 @@ static bool open_path(struct cal_output *output)
 	output->path = exists ? realpath(output->name, NULL) : cal_format("%s", output->name);
 	if (!output->path || !create_replacement(output))
 		return false;
+	output->replaces_database = exists && output->flags & CAL_OUTPUT_BINARY;
 	if (exists)
 		fchmod(output->descriptor, status.st_mode & 0777);
 	return true;
+}
+
+static bool is_taken(const struct cal_output *output)
+{
+	struct stat status;
+	return output->flags & CAL_OUTPUT_IN_PLACE && output->flags & CAL_OUTPUT_BINARY && !output->is_standard &&
+	       !fstat(output->descriptor, &status) && S_ISREG(status.st_mode) &&
+	       flock(output->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
 }
 
 static struct cal_error *name_saved(struct cal_buffer *path)
@@ -133,6 +132,11 @@ struct cal_error *cal_output_open(const char *pattern, unsigned flags, struct ca
 	}
 	if (output->descriptor < 0)
 		return cal_fail_errno("cannot write %s", output->name);
+	if (is_taken(output)) {
+		free(CAL_TAKE(output->temporary_path));
+		return cal_fail("another recorder is writing %s; give each its own, with %%p or %%r in the name",
+				output->name);
+	}
 	*out = CAL_TAKE(output);
 	return NULL;
 }
@@ -173,7 +177,8 @@ static bool name_replacement(struct cal_output *output)
 
 struct cal_error *cal_output_finish(struct cal_output *output)
 {
-	if ((output->is_unnamed && !name_replacement(output)) || close(cal_descriptor_take(&output->descriptor)) ||
+	if ((output->replaces_database && fdatasync(output->descriptor)) ||
+	    (output->is_unnamed && !name_replacement(output)) || close(cal_descriptor_take(&output->descriptor)) ||
 	    (output->path && rename(output->temporary_path, output->path)))
 		return cal_fail_errno("cannot write %s", output->name);
 	free(CAL_TAKE(output->temporary_path));

@@ -31,11 +31,6 @@ uint32_t cal_pool_add(struct cal_pool *pool, const char *text);
 uint32_t cal_pool_append(struct cal_pool *pool, const char *text);
 void cal_pool_release(struct cal_pool *pool);
 
-static inline const char *cal_pool_text(const struct cal_pool *pool, uint32_t offset)
-{
-	return offset ? (const char *)pool->text.items + offset : "";
-}
-
 #define CAL_ARRAY_BYTES(array) \
 	((struct cal_bytes){ (const uint8_t *)(array)->items, (array)->count * cal_array_item_size(array) })
 

@@ -51,35 +51,30 @@ static bool is_build(struct cal_elf *elf, const struct cal_identity *identity)
 	return elf && !strcmp(cal_elf_identity(elf).text, identity->text);
 }
 
+// The copy in the store comes first: unlike the original, it cannot be stripped, cut or overwritten while in use.
 struct cal_error *cal_find_binary(const struct cal_binary *binary, const char *search_path, struct cal_elf **out)
 {
-	CAL_AUTO(cal_elf) original = NULL;
-	CAL_AUTO(cal_error) error = cal_elf_open(binary->path, &original);
-	bool is_same_build = is_build(original, &binary->identity);
-	if (is_same_build && (uint64_t)original->status.st_size == binary->size &&
-	    cal_timespec_ns(original->status.st_mtim) == binary->modified_unix_ns) {
-		*out = CAL_TAKE(original);
-		return NULL;
-	}
-
-	// A file that has been stripped or cut since keeps its build id, so the copy comes before it.
 	CAL_SCOPED(paths) paths = { 0 };
 	char *copy = cal_store_binary_path(&binary->identity, binary->size);
 	if (copy)
 		cal_array_push(&paths, copy);
+	size_t original = paths.count;
+	cal_array_push(&paths, cal_format("%s", binary->path));
 	add_under(&paths, search_path, binary->path);
 	add_under(&paths, search_path, cal_base_name(binary->path));
-	cal_array_each(path, &paths) {
-		CAL_AUTO(cal_elf) elf = try_open(*path);
+
+	CAL_AUTO(cal_error) reason = NULL;
+	for (size_t i = 0; i < paths.count; i++) {
+		CAL_AUTO(cal_elf) elf = NULL;
+		CAL_AUTO(cal_error) error = cal_elf_open(paths.items[i], &elf);
 		if (is_build(elf, &binary->identity)) {
 			*out = CAL_TAKE(elf);
 			return NULL;
 		}
+		if (i == original)
+			reason = CAL_TAKE(error) ?: cal_fail("it has been replaced by another build");
 	}
-	if (!is_same_build)
-		return CAL_TAKE(error) ?: cal_fail("it has been replaced by another build");
-	*out = CAL_TAKE(original);
-	return NULL;
+	return CAL_TAKE(reason);
 }
 
 static void add_to_checksum(void *checksum, const void *data, size_t size)

@@ -4,7 +4,7 @@
 #include "cal/resolver.h"
 #include "elf_file.h"
 
-// The binary itself: where it was, in the store, or along the search path. The error is about where it was.
+// The binary itself: in the store, where it was, or along the search path. The error is about where it was.
 CAL_CHECKED struct cal_error *cal_find_binary(const struct cal_binary *binary, const char *search_path,
 					      struct cal_elf **out);
 

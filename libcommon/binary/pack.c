@@ -2,6 +2,7 @@
 #include "store_directory.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -40,7 +41,10 @@ static void read_offsets(struct cal_pack *pack)
 		struct header header;
 		if (end - offset < sizeof(header) || !cal_read_at(pack->descriptor, &header, sizeof(header), offset) ||
 		    header.size > end - offset - sizeof(header)) {
-			discard(pack);
+			if (!flock(pack->descriptor, LOCK_EX | LOCK_NB) &&
+			    end == (uint64_t)lseek(pack->descriptor, 0, SEEK_END))
+				discard(pack); // else another process was in the middle of this value
+			flock(pack->descriptor, LOCK_UN);
 			return;
 		}
 		cal_map_set(&pack->offsets, header.key, offset + sizeof(header));
@@ -94,7 +98,10 @@ void cal_pack_put(struct cal_pack *pack, uint64_t key, struct cal_bytes value)
 		return;
 	struct header header = { key, value.size, checksum_of(key, value) };
 	struct iovec pieces[] = { { &header, sizeof(header) }, { (void *)value.data, value.size } };
-	if (writev(pack->descriptor, pieces, CAL_COUNT(pieces)) != (ssize_t)(sizeof(header) + value.size)) {
+	flock(pack->descriptor, LOCK_SH);
+	ssize_t written = writev(pack->descriptor, pieces, CAL_COUNT(pieces));
+	flock(pack->descriptor, LOCK_UN);
+	if (written != (ssize_t)(sizeof(header) + value.size)) {
 		discard(pack);
 		return;
 	}

@@ -197,6 +197,15 @@ static struct cal_error *decode(void *context, size_t job, struct cal_buffer *bl
 	return NULL;
 }
 
+bool cal_resolver_is_stale(const struct cal_resolver *resolver)
+{
+	const struct cal_elf *files[] = { resolver->binary, resolver->debug_file, resolver->shared_debug_file };
+	for (size_t i = 0; i < CAL_COUNT(files); i++)
+		if (files[i] && !cal_file_is_unchanged(files[i]->descriptor, &files[i]->status))
+			return true;
+	return false;
+}
+
 static void use_blob(struct round *round, uint64_t key, struct cal_bytes blob)
 {
 	struct cal_buffer *kept = key == SYMBOLS_KEY ? &round->resolver->symbols : &round->resolver->index;
@@ -214,6 +223,10 @@ static void collect(void *context, size_t job, struct cal_bytes blob, const char
 	struct cal_resolver *resolver = round->resolver;
 	uint64_t key = round->missing_keys.items[job];
 	char **trouble = key == SYMBOLS_KEY ? &resolver->symbols_trouble : &resolver->trouble;
+	if (cal_resolver_is_stale(resolver)) {
+		failure = "it was overwritten while it was being read";
+		blob.size = 0;
+	}
 	if (!failure)
 		cal_pack_put(resolver->pack, key, blob);
 	else if (!*trouble)

@@ -1,5 +1,7 @@
 #include "symbols.h"
 
+#include <ctype.h>
+
 #include "rule.h"
 
 void cal_candidates_release(struct cal_candidates *candidates)
@@ -113,6 +115,13 @@ static enum cal_symbol_rank rank_of(const GElf_Sym *symbol)
 	return GELF_ST_BIND(symbol->st_info) == STB_WEAK ? CAL_RANK_WEAK : CAL_RANK_GLOBAL;
 }
 
+// Rust names its units of code after a hash, which changes from build to build.
+static bool is_source_file(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+	return dot && isalpha((unsigned char)dot[1]) && strlen(dot) <= strlen(".cppm");
+}
+
 static void add_symbol_table(struct cal_candidates *candidates, const struct cal_elf *elf, const char *section_name)
 {
 	const struct cal_section *table = elf ? cal_elf_section(elf, section_name) : NULL;
@@ -123,7 +132,7 @@ static void add_symbol_table(struct cal_candidates *candidates, const struct cal
 		const char *name = elf_strptr(elf->handle, table->header.sh_link, symbol.st_name) ?: "";
 		unsigned type = GELF_ST_TYPE(symbol.st_info);
 		if (type == STT_FILE)
-			file = name;
+			file = is_source_file(name) ? name : "";
 		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
 		    symbol.st_shndx >= elf->sections.count)
 			continue;

@@ -25,8 +25,7 @@ static void weigh(struct copying *copying, const struct cal_batch *batch)
 {
 	const uint64_t *counts = batch->metrics[0].cells;
 	for (size_t i = 0; i < batch->metric_count; i++)
-		if (!strcmp(cal_string(copying->tables, cal_metric_at(copying->tables, batch->metrics[i].id)->name),
-			    CAL_SAMPLE_COUNT))
+		if (cal_counts_samples(copying->tables, batch->metrics[i].id))
 			counts = batch->metrics[i].cells;
 	cal_array_extend(&copying->weights, cal_count(copying->tables, CAL_LOCATIONS) + 1);
 	for (size_t row = 0; row < batch->count; row++)
@@ -41,7 +40,7 @@ static struct cal_error *add(void *context, struct cal_batch *batch)
 	return cal_writer_add(copying->writer, batch);
 }
 
-// The next stage is told nothing before its names are known, or it would look them up as well.
+// A frame ends here only once its names are known, or the next stage would look them up as well.
 static struct cal_error *pause_copying(void *context)
 {
 	struct copying *copying = context;

@@ -119,7 +119,11 @@ static struct cal_error *parse_times(const char *text, void *field)
 		CAL_TRY(cal_parse_time(from, &filter->from_ns));
 	if (*to)
 		CAL_TRY(cal_parse_time(to, &filter->to_ns));
-	note_option(filter, "--time", text);
+	// However it was written, one stretch makes one slice.
+	CAL_AUTO_FREE char *from_text = filter->from_ns ? cal_format("%.15gs", (double)filter->from_ns / 1e9) : NULL;
+	CAL_AUTO_FREE char *to_text = *to ? cal_format("%.15gs", (double)filter->to_ns / 1e9) : NULL;
+	CAL_AUTO_FREE char *stretch = cal_format("%s:%s", from_text ?: "", to_text ?: "");
+	note_option(filter, "--time", stretch);
 	return filter->from_ns < filter->to_ns ? NULL : cal_fail_usage("'%s' does not end after it starts", text);
 }
 

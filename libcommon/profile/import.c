@@ -15,6 +15,24 @@ void cal_import_release(struct cal_import *import)
 	free(import->ancestors.items);
 }
 
+void cal_import_cells(struct cal_import *import, enum cal_table table, uint64_t id, void *row)
+{
+	const struct cal_schema *schema = &cal_schemas[table];
+	const uint64_t *cells = cal_rows_at(&import->from->rows[table], id);
+	for (size_t i = 0; i < schema->width; i++) {
+		const struct cal_field *field = &schema->fields[i];
+		((uint64_t *)row)[i] =
+			field->type == CAL_REFERENCE_FIELD ? cal_import_row(import, field->table, cells[i]) : cells[i];
+	}
+}
+
+void cal_import_assign(struct cal_import *import, enum cal_table table, uint64_t id, uint64_t copied)
+{
+	if (id >= import->ids[table].count)
+		cal_array_extend(&import->ids[table], cal_count(import->from, table) + 1);
+	import->ids[table].items[id] = (uint32_t)copied;
+}
+
 static uint64_t copy(struct cal_import *import, enum cal_table table, uint64_t id)
 {
 	uint64_t copied = 0;
@@ -22,19 +40,11 @@ static uint64_t copy(struct cal_import *import, enum cal_table table, uint64_t i
 		struct cal_bytes string = cal_string_bytes(import->from, id);
 		copied = cal_bytes_id(import->to, string.data, string.size);
 	} else {
-		const struct cal_schema *schema = &cal_schemas[table];
-		const uint64_t *cells = cal_rows_at(&import->from->rows[table], id);
 		uint64_t row[CAL_MAX_FIELDS];
-		for (size_t i = 0; i < schema->width; i++) {
-			const struct cal_field *field = &schema->fields[i];
-			row[i] = field->type == CAL_REFERENCE_FIELD ? cal_import_row(import, field->table, cells[i])
-								    : cells[i];
-		}
+		cal_import_cells(import, table, id, row);
 		copied = cal_rows_intern(&import->to->rows[table], row);
 	}
-	if (id >= import->ids[table].count)
-		cal_array_extend(&import->ids[table], cal_count(import->from, table) + 1);
-	import->ids[table].items[id] = (uint32_t)copied;
+	cal_import_assign(import, table, id, copied);
 	return copied;
 }
 

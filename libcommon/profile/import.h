@@ -17,6 +17,10 @@ void cal_import_release(struct cal_import *import);
 
 uint64_t cal_import_new_row(struct cal_import *import, enum cal_table table, uint64_t id);
 
+// For a row that is changed on the way: gives its cells with their new ids, and then says what it has become.
+void cal_import_cells(struct cal_import *import, enum cal_table table, uint64_t id, void *row);
+void cal_import_assign(struct cal_import *import, enum cal_table table, uint64_t id, uint64_t copied);
+
 // The id in `to`; 0 if the row has not been copied.
 static inline uint64_t cal_import_find(const struct cal_import *import, enum cal_table table, uint64_t id)
 {

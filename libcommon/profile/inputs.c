@@ -13,7 +13,7 @@ enum {
 };
 
 const struct cal_option cal_input_options[] = {
-	{ "files-from", 0, "FILE", cal_parse_text, offsetof(struct cal_inputs, list_path),
+	{ "files-from", 0, "FILE", cal_parse_word, offsetof(struct cal_inputs, lists),
 	  "also read the databases that FILE lists" },
 	{ "output", 'o', "FILE", cal_parse_text, offsetof(struct cal_inputs, output_path), "write to FILE" },
 	{ 0 },
@@ -75,6 +75,7 @@ static struct cal_error *add_operand(struct cal_inputs *inputs, const char *path
 		return NULL;
 	}
 	size_t before = inputs->paths.count;
+	inputs->is_batch = true;
 	CAL_TRY(add_directory(inputs, path, 0));
 	return inputs->paths.count > before ? NULL : cal_fail("%s: there is no .cal file in this directory", path);
 }
@@ -87,9 +88,8 @@ static struct cal_error *add_listed(struct cal_inputs *inputs, char *name)
 	return *name ? add_operand(inputs, name) : NULL;
 }
 
-static struct cal_error *add_list(struct cal_inputs *inputs)
+static struct cal_error *add_list(struct cal_inputs *inputs, const char *path)
 {
-	const char *path = inputs->list_path;
 	CAL_AUTO_ARRAY struct cal_buffer list = { 0 };
 	if (!cal_read_text(is_standard(path) ? "/dev/stdin" : path, &list))
 		return cal_fail_errno("--files-from: %s", path);
@@ -129,8 +129,9 @@ struct cal_error *cal_inputs_prepare(struct cal_inputs *inputs, const char *cons
 	inputs->console = console;
 	for (const char *const *operand = operands; *operand; operand++)
 		CAL_TRY(add_operand(inputs, *operand));
-	if (inputs->list_path)
-		CAL_TRY(add_list(inputs));
+	cal_array_each(list, &inputs->lists)
+		CAL_TRY(add_list(inputs, *list));
+	inputs->is_batch |= inputs->lists.count > 0;
 	if (!inputs->paths.count && isatty(STDIN_FILENO) && access(CAL_LATEST_PATH, F_OK))
 		return cal_fail("nothing to read: name a database, pipe one in, or run cal-record here first");
 	if (!inputs->paths.count)
@@ -142,6 +143,7 @@ struct cal_error *cal_inputs_prepare(struct cal_inputs *inputs, const char *cons
 
 void cal_inputs_release(struct cal_inputs *inputs)
 {
+	free(inputs->lists.items);
 	free(inputs->paths.items);
 	cal_arena_release(&inputs->arena);
 }
@@ -152,6 +154,7 @@ struct scan {
 	void *context;
 	const char *path;
 	const char *name;
+	size_t foreign_count;
 	struct cal_strings told; // damage that earlier stages met
 };
 
@@ -170,30 +173,38 @@ static void tell_earlier_damage(struct scan *scan, const struct cal_tables *tabl
 }
 
 // Among many inputs, one that is empty or unrecognizable is one more kind of damage.
-static struct cal_error *handle_failure(struct scan *scan, const struct cal_reader *reader, struct cal_error *failure)
+static struct cal_error *handle_failure(struct scan *scan, struct cal_error *failure)
 {
 	CAL_AUTO(cal_error) error = cal_error_wrap(failure, "%s", scan->name);
 	struct cal_inputs *inputs = scan->inputs;
-	if (error->kind != CAL_ERROR_DAMAGE && (error->kind != CAL_ERROR_FOREIGN || inputs->paths.count == 1))
+	if (error->kind != CAL_ERROR_DAMAGE &&
+	    (error->kind != CAL_ERROR_FOREIGN || (inputs->paths.count == 1 && !inputs->is_batch)))
 		return CAL_TAKE(error);
 	if (inputs->output_path && is_same_file(scan->path, inputs->output_path))
 		return cal_fail("%s; a damaged input is never replaced, so choose another -o", error->message);
 	inputs->is_damaged = true;
 	cal_console_say(inputs->console, "%s; going on with what could be read", error->message);
-	return scan->handler(scan->context, cal_reader_tables(reader), NULL, error->message);
+	return scan->handler(scan->context, NULL, NULL, error->message);
 }
 
 static struct cal_error *scan_one(struct scan *scan, size_t index)
 {
 	struct cal_inputs *inputs = scan->inputs;
 	CAL_AUTO(cal_reader) reader = NULL;
-	CAL_TRY(cal_error_wrap(cal_reader_open(scan->path, &reader), "%s", scan->name));
+	struct cal_error *unopened = cal_reader_open(scan->path, &reader);
+	if (unopened) {
+		struct stat status;
+		if (inputs->is_batch && !lstat(scan->path, &status)) // it was found, not mistyped
+			unopened->kind = CAL_ERROR_FOREIGN;
+		return handle_failure(scan, unopened);
+	}
 	for (;;) {
 		struct cal_record *record = NULL;
 		struct cal_error *failure = cal_reader_next(reader, &record);
 		if (failure) {
 			bool is_over = failure->kind != CAL_ERROR_DAMAGE;
-			CAL_TRY(handle_failure(scan, reader, failure));
+			scan->foreign_count += is_over;
+			CAL_TRY(handle_failure(scan, failure));
 			if (is_over)
 				return NULL;
 			continue;
@@ -224,5 +235,8 @@ struct cal_error *cal_inputs_scan(struct cal_inputs *inputs, cal_record_handler 
 	cal_strings_release(&scan.told);
 	if (inputs->console->is_waiting)
 		cal_console_rest(inputs->console);
-	return error;
+	return error
+		       ?: scan.foreign_count == inputs->paths.count && !inputs->is_batch
+			  ? cal_fail("no input is a database")
+			  : NULL;
 }

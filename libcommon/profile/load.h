@@ -5,7 +5,7 @@
 
 struct cal_load {
 	struct cal_tables *tables;
-	struct cal_numbers *listed_rows; // by table, as for cal_selection_list_rows(); or NULL
+	struct cal_side_rows *listed_rows; // or NULL
 	void *context;
 	struct cal_error *(*add)(void *context, struct cal_batch *batch);
 	struct cal_error *(*pause)(void *context); // the input has run dry for now

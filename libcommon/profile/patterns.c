@@ -149,7 +149,7 @@ bool cal_filter_keeps_metric(struct cal_filter *filter, const struct cal_tables 
 {
 	const struct cal_metric *row = cal_metric_at(tables, metric);
 	const char *event = cal_string(tables, row->name);
-	if (!strcmp(event, CAL_SAMPLE_COUNT))
+	if (cal_counts_samples(tables, metric))
 		event = cal_string(tables, row->variant);
 	struct verdict verdict = { 0 };
 	note_name(filter, CAL_EVENT_PATTERN, event);
@@ -222,13 +222,24 @@ enum cal_handling cal_filter_handling(struct cal_filter *filter, const struct ca
 	return handling;
 }
 
+size_t cal_filter_count_matched(struct cal_filter *filter, bool starts_again)
+{
+	size_t count = 0;
+	cal_array_each(pattern, &filter->patterns) {
+		count += (*pattern)->has_matched;
+		(*pattern)->matched_before |= (*pattern)->has_matched;
+		(*pattern)->has_matched &= !starts_again;
+	}
+	return count;
+}
+
 bool cal_filter_report_unmatched(const struct cal_filter *filter, struct cal_console *console)
 {
 	static const char *const plurals[] = { "modules with samples", "threads", "programs", "events" };
 	bool lacks_pick = false;
 	for (size_t i = 0; filter && i < filter->patterns.count; i++) {
 		const struct cal_pattern *pattern = filter->patterns.items[i];
-		if (pattern->has_matched)
+		if (pattern->has_matched || pattern->matched_before)
 			continue;
 		lacks_pick |= pattern->handling == CAL_MEASURE;
 		const struct cal_strings *seen = &filter->names_seen[pattern->kind];

@@ -30,6 +30,7 @@ struct cal_pattern {
 	char *text;
 	enum cal_handling handling; // a module is excluded by anything but CAL_MEASURE
 	bool has_matched;
+	bool matched_before; // the count started again
 
 	enum cal_process_name process_name;
 	unsigned origins; // a bit for each cal_origin; 0 for any

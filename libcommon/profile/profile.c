@@ -20,7 +20,9 @@ void cal_profile_free(struct cal_profile *profile)
 		free(series->values.items);
 	for (size_t side = 0; side < CAL_SIDE_COUNT; side++)
 		for (size_t table = 0; table < CAL_TABLE_COUNT; table++)
-			free(profile->rows[side][table].items);
+			free(profile->sides[side].ids[table].items);
+	free(profile->sides[CAL_CURRENT].slices.items);
+	free(profile->sides[CAL_BASELINE].slices.items);
 	free(profile->series.items);
 	free(profile->sums.items);
 	cal_map_release(&profile->sum_places);
@@ -108,12 +110,13 @@ struct cal_error *cal_profile_read(struct cal_profile *profile, struct cal_input
 {
 	struct reading reading = { profile, side };
 	CAL_TRY(cal_load(inputs,
-			 &(struct cal_load){ profile->tables, profile->rows[side], &reading, add, pause_reading }));
+			 &(struct cal_load){ profile->tables, &profile->sides[side], &reading, add, pause_reading }));
 	for (size_t table = 0; table < CAL_TABLE_COUNT; table++)
-		remove_repeats(&profile->rows[side][table]);
+		if (table != CAL_TOTALS) // two slices may have equal ones
+			remove_repeats(&profile->sides[side].ids[table]);
 
 	// A metric that a run collected is there even if it got no samples.
-	cal_array_each(id, &profile->rows[side][CAL_MEASURES])
+	cal_array_each(id, &profile->sides[side].ids[CAL_MEASURES])
 		if (profile->series.count < CAL_MAX_SERIES)
 			series_of(profile, cal_measure_at(profile->tables, *id)->metric, side);
 	if (profile->symbolizer)

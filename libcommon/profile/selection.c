@@ -38,7 +38,9 @@ struct cal_selection *cal_selection_new(const struct cal_inputs *inputs, struct 
 	selection->inputs = inputs;
 	selection->filter = inputs->filter && cal_filter_is_active(inputs->filter) ? inputs->filter : NULL;
 	selection->import.to = to;
-	selection->runs = (struct cal_runs){ .import = &selection->import, .inputs = inputs };
+	selection->runs = (struct cal_runs){ .import = &selection->import,
+					     .console = inputs->console,
+					     .filter = selection->filter };
 	return selection;
 }
 
@@ -56,7 +58,7 @@ void cal_selection_free(struct cal_selection *selection)
 	free(selection);
 }
 
-void cal_selection_list_rows(struct cal_selection *selection, struct cal_numbers rows[static CAL_TABLE_COUNT])
+void cal_selection_list_rows(struct cal_selection *selection, struct cal_side_rows *rows)
 {
 	selection->runs.listed = rows;
 }
@@ -115,10 +117,11 @@ static uint64_t summed_process(struct cal_selection *selection, uint64_t id, uin
 static uint64_t copy_thread(struct cal_selection *selection, uint64_t id)
 {
 	struct cal_import *import = &selection->import;
-	if (!selection->inputs->dropped_keys)
-		return cal_import_row(import, CAL_THREADS, id);
 	const struct cal_thread *thread = cal_thread_at(import->from, id);
 	uint64_t dropped_keys = thread->dropped_keys | selection->inputs->dropped_keys;
+	dropped_keys |= cal_runs_drop_totals(&selection->runs) ? CAL_LACKS_TOTALS : 0;
+	if (!selection->inputs->dropped_keys && dropped_keys == thread->dropped_keys)
+		return cal_import_row(import, CAL_THREADS, id);
 	bool keeps_id = !(dropped_keys & (CAL_KEY_THREAD | CAL_KEY_PROCESS));
 	struct cal_thread row = {
 		.process = summed_process(selection, thread->process, dropped_keys),
@@ -139,6 +142,7 @@ static struct cal_error *decide_thread(struct cal_selection *selection, uint64_t
 	bool is_summed = row->dropped_keys & CAL_KEY_RUN;
 	selection->has_summed_runs |= is_summed;
 	thread->run = (uint32_t)cal_run_of_thread(from, id);
+	selection->runs.runs.items[thread->run].has_own_threads |= !is_summed;
 	thread->is_totalled = inputs->dropped_keys & CAL_KEY_RUN && !is_summed;
 	thread->fate = selection->runs.runs.items[thread->run].is_repeated ? IGNORED : KEPT;
 	if (thread->fate == IGNORED)
@@ -293,12 +297,5 @@ struct cal_error *cal_selection_settle(struct cal_selection *selection)
 struct cal_error *cal_selection_end(struct cal_selection *selection, const char *damage)
 {
 	CAL_TRY(cal_selection_settle(selection));
-	cal_runs_end(&selection->runs, damage);
-
-	size_t repeated = 0;
-	cal_array_each(run, &selection->runs.runs)
-		repeated += run->is_repeated;
-	if (selection->has_summed_runs && repeated && repeated < selection->runs.runs.count - 1)
-		return cal_fail("some of its runs were given before, and cal-aggregate has summed them with the rest");
-	return NULL;
+	return cal_runs_end(&selection->runs, selection->has_summed_runs, damage);
 }

@@ -22,5 +22,5 @@ CAL_CHECKED struct cal_error *cal_selection_settle(struct cal_selection *selecti
 // `damage` is NULL, or says why the part is not whole.
 CAL_CHECKED struct cal_error *cal_selection_end(struct cal_selection *selection, const char *damage);
 
-// From now on, adds to `rows[table]` the id of each row about a run that is copied, perhaps more than once.
-void cal_selection_list_rows(struct cal_selection *selection, struct cal_numbers rows[static CAL_TABLE_COUNT]);
+// From now on, adds to `rows` the id of each row about a run that is copied, perhaps more than once.
+void cal_selection_list_rows(struct cal_selection *selection, struct cal_side_rows *rows);

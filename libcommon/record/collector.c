@@ -220,7 +220,6 @@ void cal_collector_add(struct cal_collector *collector, struct cal_chunk *chunk)
 		else
 			cal_tasks_update(&collector->tasks, record);
 	}
-	cal_tasks_read_commands(&collector->tasks);
 
 	if (cal_monotonic_ns() >= collector->next_frame_ns)
 		end_frame(collector, false);

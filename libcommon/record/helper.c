@@ -14,9 +14,13 @@
 #include "cal/queue.h"
 #include "cal/workers.h"
 #include "collector.h"
+#include "commands.h"
 #include "sampler.h"
 
 #define TICK_NS (100 * CAL_NS_PER_MS)
+
+// While a command line cannot be read yet, we look again, ever less often.
+#define FIRST_RECHECK_NS (200 * CAL_NS_PER_US)
 
 enum {
 	QUEUE_SIZE = 256 << 20,
@@ -83,6 +87,8 @@ struct draining {
 	struct cal_queue *chunks;
 	int64_t thread_count; // the program's
 	bool is_urgent;
+	struct cal_commands commands;
+	uint64_t pause_ns; // until the next drain
 };
 
 // At real-time priority this thread would wake on the program's CPU even while another is idle. So it takes that
@@ -90,6 +96,10 @@ struct draining {
 static void drain(struct draining *draining)
 {
 	struct cal_chunk *chunk = cal_sampler_drain(draining->sampler);
+	cal_commands_read(&draining->commands, chunk);
+	draining->pause_ns = TICK_NS;
+	cal_array_each(exec, &draining->commands)
+		draining->pause_ns = CAL_MIN(draining->pause_ns, FIRST_RECHECK_NS + chunk->horizon_ns - exec->exec_ns);
 	draining->thread_count += chunk->births;
 	bool is_crowded = draining->thread_count > CROWD_PER_CPU * (int64_t)cal_sampler_cpu_count(draining->sampler);
 	if (!draining->is_urgent && (chunk->was_late || is_crowded)) {
@@ -128,7 +138,7 @@ static struct cal_run_end sample(struct cal_sampler *sampler, struct cal_queue *
 	bool has_news = false;
 	for (uint64_t now_ns = start_ns; !has_news && now_ns < deadline_ns && !outlet->has_failed;) {
 		drain(&draining);
-		has_news = cal_sampler_wait(sampler, socket, CAL_MIN(now_ns + TICK_NS, deadline_ns));
+		has_news = cal_sampler_wait(sampler, socket, CAL_MIN(now_ns + draining.pause_ns, deadline_ns));
 		now_ns = cal_monotonic_ns();
 	}
 	cal_sampler_stop(sampler);
@@ -137,6 +147,7 @@ static struct cal_run_end sample(struct cal_sampler *sampler, struct cal_queue *
 	if (has_news)
 		read_end(socket, start_ns, &end);
 	drain(&draining);
+	free(draining.commands.items);
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 
 	struct cal_sampler_totals totals = cal_sampler_totals(sampler);

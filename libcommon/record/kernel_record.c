@@ -132,14 +132,16 @@ bool cal_kernel_record_decode(const struct perf_event_attr *attributes, struct c
 	return !cursor.failed;
 }
 
-size_t cal_kernel_record_keep(struct cal_kernel_record *record, struct cal_arena *arena)
+void cal_chunk_add(struct cal_chunk *chunk, struct cal_kernel_record record)
 {
-	size_t size = 0;
-	for (struct cal_bytes *piece = record->pieces; piece < record->pieces + CAL_COUNT(record->pieces); piece++) {
-		piece->data = piece->size ? cal_arena_copy(arena, piece->data, piece->size) : (const void *)"";
-		size += piece->size;
+	for (struct cal_bytes *piece = record.pieces; piece < record.pieces + CAL_COUNT(record.pieces); piece++) {
+		piece->data = piece->size ? cal_arena_copy(&chunk->arena, piece->data, piece->size) : (const void *)"";
+		chunk->size += piece->size;
 	}
-	return size;
+	record.order = chunk->records.count;
+	chunk->size += sizeof(record);
+	chunk->births += (record.type == PERF_RECORD_FORK) - (record.type == PERF_RECORD_EXIT);
+	cal_array_push(&chunk->records, record);
 }
 
 static int compare_records(const void *left_item, const void *right_item)

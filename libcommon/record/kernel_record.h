@@ -6,6 +6,11 @@
 #include "cal/arena.h"
 #include "cal/array.h"
 
+// Records of our own, which take their place among the kernel's.
+enum {
+	CAL_RECORD_COMMAND = 1000, // its name is a command line, and its count the time by which that was read
+};
+
 struct cal_kernel_record {
 	uint64_t time_ns;
 	uint64_t order; // of arrival, to break ties
@@ -52,18 +57,18 @@ enum {
 bool cal_kernel_record_decode(const struct perf_event_attr *attributes, struct cal_bytes bytes,
 			      struct cal_kernel_record *out);
 
-// Moves the pieces into the arena, each with a zero after it, and returns their size.
-size_t cal_kernel_record_keep(struct cal_kernel_record *record, struct cal_arena *arena);
-
 // The records of a stretch of time, which all come after those of the chunk before.
 struct cal_chunk {
 	CAL_ARRAY(struct cal_kernel_record) records;
 	struct cal_arena arena;
 	size_t size;
-	bool was_late;	// a ring was more than half full
-	int64_t births; // of threads, less their exits
+	bool was_late;	     // a ring was more than half full
+	uint64_t horizon_ns; // where the stretch ends
+	int64_t births;	     // of threads, less their exits
 };
 
+// Copies the pieces too, each with a zero after it.
+void cal_chunk_add(struct cal_chunk *chunk, struct cal_kernel_record record);
 void cal_chunk_sort(struct cal_chunk *chunk);
 void cal_chunk_free(struct cal_chunk *chunk);
 CAL_DEFINE_AUTO(cal_chunk)

@@ -55,7 +55,7 @@ static struct cal_error *check_rate(uint64_t period_ns)
 {
 	if (period_ns < MIN_CLOCK_PERIOD_NS)
 		return cal_fail_usage(
-			"a period of %s is too short: the least is 10us, and a bare number is nanoseconds",
+			"a period of %s is too short: the least is 10us, which is 100,000 Hz or 10000 to -s",
 			cal_text_duration((int64_t)period_ns).text);
 	int64_t limit_hz = cal_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX);
 	if ((int64_t)(CAL_NS_PER_S / period_ns) > limit_hz)

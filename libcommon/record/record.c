@@ -1,6 +1,7 @@
 // The side of a recording that the user sees: the output files, the program and its status.
 #include "cal/record.h"
 
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@ struct session {
 
 	uint64_t run; // from 1
 	uint64_t run_count;
-	uint64_t notice_ns; // when to tell of progress; 0 for never
+	uint64_t notice_ns; // the earliest time to tell of progress
 	bool is_over;	    // there are to be no more runs
 	bool has_failed;
 };
@@ -59,40 +60,34 @@ static void note_result(struct session *session, struct cal_error *result)
 	session->has_failed = error->kind != CAL_ERROR_CLOSED_PIPE;
 }
 
-// A status line would garble the program's own output, so progress is a plain line.
+// A status line would garble the program's own output, so progress is a plain line before it starts.
 static void tell_progress(struct session *session)
 {
+	if (!session->console->is_terminal || cal_monotonic_ns() < session->notice_ns)
+		return;
+	session->notice_ns = cal_monotonic_ns() + CAL_NS_PER_S;
 	if (session->run_count > 1)
 		cal_console_say(session->console, "recording run %lu of %lu", session->run, session->run_count);
 	else
-		cal_console_say(session->console, "recording; Ctrl-C stops the program and keeps the profile");
-	session->notice_ns = 0;
+		cal_console_say(session->console, "recording until the program ends; one Ctrl-C keeps the profile");
 }
 
 // Returns its status.
 static int follow_program(struct session *session)
 {
-	bool is_recording = session->helper.pid;
 	struct cal_program_end end;
-	for (;;) {
-		enum cal_program_event event =
-			cal_program_wait(session->program, is_recording ? session->helper.socket : -1,
-					 is_recording ? session->notice_ns : 0, &end);
-		if (event == CAL_PROGRAM_TIMED_OUT) {
-			tell_progress(session);
-			continue;
-		}
-		if (is_recording) {
-			if (event == CAL_PROGRAM_ENDED)
-				cal_helper_tell_ended(&session->helper, &end);
-			note_result(session, cal_helper_result(&session->helper));
-			is_recording = false;
-		}
-		if (event == CAL_PROGRAM_ENDED) {
-			session->is_over |= end.was_interrupted;
-			return cal_program_status(end.wait_status);
-		}
+	int socket = session->helper.pid ? session->helper.socket : -1;
+	if (!cal_program_wait(session->program, socket, &end)) {
+		note_result(session, cal_helper_result(&session->helper));
+		cal_program_wait(session->program, -1, &end);
+	} else if (session->helper.pid) {
+		cal_helper_tell_ended(&session->helper, &end);
+		if (!cal_program_outwait(session->program,
+					 socket)) // its reader has stalled, and the user has had enough
+			kill(session->helper.pid, SIGKILL);
+		note_result(session, cal_helper_result(&session->helper));
 	}
+	return cal_program_status(end.wait_status);
 }
 
 // From the last run on, only the helper holds the stream, so its reader sees the end as soon as the recording is over.
@@ -117,6 +112,7 @@ static struct cal_error *record_run(struct session *session, const char *const *
 		CAL_TRY(session->run == 1 ? cal_output_begin(session->program_output) : NULL);
 		output = session->program_output->descriptor;
 	}
+	tell_progress(session);
 	pid_t pid = 0;
 	uint64_t start_ns = cal_monotonic_ns();
 	CAL_TRY(cal_program_start(session->program, argv, output, &pid));
@@ -129,8 +125,6 @@ static struct cal_error *record_run(struct session *session, const char *const *
 	if (session->run == session->run_count)
 		let_go_of_descriptors(session);
 
-	if (session->console->is_terminal && !session->notice_ns)
-		session->notice_ns = start_ns + CAL_NS_PER_S;
 	*status = follow_program(session);
 	cal_helper_release(&session->helper);
 	return NULL;
@@ -166,6 +160,7 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 			lseek(STDIN_FILENO, input_start, SEEK_SET);
 		CAL_TRY(record_run(&session, argv, &run_status));
 		*status = *status ?: run_status;
+		session.is_over |= cal_program_was_interrupted(session.program);
 	}
 	if (session.has_failed)
 		*status = CAL_STATUS_OWN_FAILURE;

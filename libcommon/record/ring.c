@@ -37,7 +37,7 @@ static struct cal_bytes record_at(const struct cal_ring *ring, uint64_t tail, ui
 	return cal_buffer_bytes(scratch);
 }
 
-void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk *chunk, struct cal_buffer *scratch)
+void cal_ring_drain(struct cal_ring *ring, struct cal_chunk *chunk, struct cal_buffer *scratch)
 {
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 	chunk->was_late |= head - ring->control->data_tail > ring->size / 2;
@@ -46,17 +46,14 @@ void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk
 		struct cal_kernel_record record;
 		if (!cal_kernel_record_decode(&ring->attributes, bytes, &record)) {
 			ring->lost++;
-		} else if (record.time_ns >= horizon_ns) {
+		} else if (record.time_ns >= chunk->horizon_ns) {
 			break;
 		} else if (record.type == PERF_RECORD_LOST) {
 			ring->lost += record.count;
 		} else if (record.type == PERF_RECORD_THROTTLE) {
 			ring->throttles++;
 		} else {
-			chunk->births += (record.type == PERF_RECORD_FORK) - (record.type == PERF_RECORD_EXIT);
-			record.order = chunk->records.count;
-			chunk->size += sizeof(record) + cal_kernel_record_keep(&record, &chunk->arena);
-			cal_array_push(&chunk->records, record);
+			cal_chunk_add(chunk, record);
 		}
 		tail = bytes.size ? tail + bytes.size : head;
 		__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);

@@ -16,5 +16,5 @@ struct cal_ring {
 bool cal_ring_map(struct cal_ring *ring, size_t size);
 void cal_ring_unmap(struct cal_ring *ring);
 
-// Moves the records from before `horizon_ns` to the chunk. `scratch` holds a record that wraps around.
-void cal_ring_drain(struct cal_ring *ring, uint64_t horizon_ns, struct cal_chunk *chunk, struct cal_buffer *scratch);
+// Moves the records from before its horizon to the chunk. `scratch` holds a record that wraps around.
+void cal_ring_drain(struct cal_ring *ring, struct cal_chunk *chunk, struct cal_buffer *scratch);

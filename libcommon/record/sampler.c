@@ -87,6 +87,13 @@ static struct perf_event_attr software_event(uint64_t config)
 	return (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE, .config = config, .exclude_kernel = true };
 }
 
+int cal_anchor_open(pid_t tid)
+{
+	struct perf_event_attr attributes = software_event(PERF_COUNT_SW_DUMMY);
+	attributes.disabled = true;
+	return cal_perf_open(&attributes, tid, -1);
+}
+
 static struct perf_event_attr side_event(const struct cal_sampler *sampler)
 {
 	struct perf_event_attr attributes = inherited(sampler, software_event(PERF_COUNT_SW_DUMMY), EXEC_SIZE);
@@ -201,12 +208,9 @@ struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, 
 	sampler->cpu_count = cpus.count;
 	CAL_TRY(add_cpus(sampler, &cpus));
 
-	// While a child's events are all its parent's, the kernel may swap the two sets, and the launcher's own report
-	// no CPU time. One event that is not inherited prevents that.
-	struct perf_event_attr anchor = software_event(PERF_COUNT_SW_DUMMY);
-	sampler->anchor = cal_perf_open(&anchor, launcher, -1);
+	sampler->anchor = cal_anchor_open(launcher); // whose own events would report no CPU time
 	if (sampler->anchor < 0)
-		return cal_perf_explain(&anchor, plan->event.name, errno);
+		return cal_fail_errno("cannot open an event");
 
 	cal_array_each(ring, &sampler->rings)
 		cal_array_push(&sampler->waits, (struct pollfd){ .fd = ring->descriptor, .events = POLLIN });
@@ -235,10 +239,10 @@ bool cal_sampler_wait(struct cal_sampler *sampler, int descriptor, uint64_t dead
 // Whatever a record from before the horizon depends on was written before it, and so is drained with it.
 struct cal_chunk *cal_sampler_drain(struct cal_sampler *sampler)
 {
-	uint64_t horizon_ns = cal_monotonic_ns();
 	struct cal_chunk *chunk = CAL_NEW(struct cal_chunk);
+	chunk->horizon_ns = cal_monotonic_ns();
 	cal_array_each(ring, &sampler->rings)
-		cal_ring_drain(ring, horizon_ns, chunk, &sampler->scratch);
+		cal_ring_drain(ring, chunk, &sampler->scratch);
 	return chunk;
 }
 

@@ -6,6 +6,11 @@
 #include "kernel_record.h"
 #include "plan.h"
 
+// While a child has just the events of its parent, the kernel swaps the two sets rather than stop and start them. A
+// thread whose children keep ending then loses its part-used periods with them, and gets hardly a sample. One event
+// that is not inherited prevents that, at some cost to each context switch. Returns its descriptor, or -1.
+int cal_anchor_open(pid_t tid);
+
 struct cal_sampler;
 
 // `launcher` is not measured itself. The events switch on in a child of it, when that executes a program.
@@ -21,7 +26,7 @@ size_t cal_sampler_cpu_count(const struct cal_sampler *sampler);
 // Waits until a ring needs draining, `descriptor` is readable, or the deadline. Returns whether it was the second.
 bool cal_sampler_wait(struct cal_sampler *sampler, int descriptor, uint64_t deadline_ns);
 
-// All records from before the call, which are therefore complete, though not sorted.
+// The records from before the call, with all that they depend on, though not sorted.
 struct cal_chunk *cal_sampler_drain(struct cal_sampler *sampler);
 
 void cal_sampler_stop(struct cal_sampler *sampler);

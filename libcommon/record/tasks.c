@@ -1,10 +1,7 @@
 #include "tasks.h"
 
 #include "cal/file.h"
-
-enum {
-	MAX_COMMAND_SIZE = 64 * 1024
-};
+#include "sampler.h"
 
 static uint64_t since_start(const struct cal_tasks *tasks, uint64_t time_ns)
 {
@@ -50,16 +47,28 @@ static void end_process(struct cal_tasks *tasks, struct cal_live_process *proces
 static void end_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t end_ns,
 		       enum cal_outcome outcome)
 {
-	if (!thread->has_exited && !--thread->process->thread_count)
-		end_process(tasks, thread->process, end_ns, outcome);
+	if (thread->has_exited)
+		return;
 	thread->has_exited = true;
+	thread->end_ns = end_ns;
+	if (!--thread->process->thread_count)
+		end_process(tasks, thread->process, end_ns, outcome);
+	struct cal_live_thread *creator = cal_map_get_pointer(&tasks->threads, thread->creator_tid);
+	if (creator && !creator->has_exited && creator->anchor < 0 && outcome == CAL_OUTCOME_UNKNOWN)
+		creator->anchor = cal_anchor_open((pid_t)creator->row.tid);
 }
 
 // Credits the thread with what is left of `cpu_ns`, the time of its whole life, and forgets it.
 static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t cpu_ns)
 {
-	tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread),
-		      cpu_ns - CAL_MIN(cpu_ns, thread->credited_ns));
+	uint64_t left_ns = cpu_ns - CAL_MIN(cpu_ns, thread->credited_ns);
+	uint64_t life_ns = thread->end_ns - CAL_MIN(thread->end_ns, thread->row.start_ns);
+	if (thread->earlier_id && left_ns > life_ns) { // more than this image can have used
+		tasks->credit(tasks->context, thread->earlier_id, left_ns - life_ns);
+		left_ns = life_ns;
+	}
+	tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread), left_ns);
+	cal_descriptor_close(&thread->anchor);
 	cal_map_remove(&tasks->threads, thread->row.tid);
 	if (!--thread->process->users)
 		free(thread->process);
@@ -95,7 +104,7 @@ static struct cal_live_thread *add_thread(struct cal_tasks *tasks, struct cal_li
 					  struct cal_thread row)
 {
 	struct cal_live_thread *thread = CAL_NEW(struct cal_live_thread);
-	*thread = (struct cal_live_thread){ .process = process, .row = row };
+	*thread = (struct cal_live_thread){ .process = process, .row = row, .anchor = -1 };
 	process->thread_count++;
 	process->users++;
 	cal_map_set(&tasks->threads, row.tid, (uintptr_t)thread);
@@ -146,8 +155,8 @@ static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 		process = add_process(tasks, row);
 		cal_space_copy(&process->space, &parent->process->space);
 	}
-	add_thread(tasks, process,
-		   (struct cal_thread){ .tid = record->tid, .name = parent->row.name, .start_ns = time_ns });
+	struct cal_thread row = { .tid = record->tid, .name = parent->row.name, .start_ns = time_ns };
+	add_thread(tasks, process, row)->creator_tid = record->parent.tid;
 }
 
 // Any thread may execute a program. The others have ended by then, and it takes over the id of the process.
@@ -164,17 +173,25 @@ static struct cal_live_thread *executing_thread(struct cal_tasks *tasks, const s
 	return cal_tasks_thread(tasks, record);
 }
 
-// The kernel measures a thread's whole life, so an image that is replaced is credited with its sampled time.
+// The kernel measures a thread's whole life. An image that is replaced is credited with what it has surely used.
 static struct cal_live_thread *replace_image(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t time_ns)
 {
 	struct cal_process row = thread->process->row;
 	row.parent = process_id(tasks, thread->process);
 	row.start_ns = time_ns;
-	uint64_t credited_ns = sampled_life_ns(thread);
+	uint64_t so_far_ns = 0;
+	cal_proc_cpu_ns((pid_t)row.pid, (pid_t)row.pid, &so_far_ns);
+	uint64_t since_ns = since_start(tasks, cal_monotonic_ns()) - time_ns;
+	uint64_t credited_ns = CAL_MAX(sampled_life_ns(thread), so_far_ns - CAL_MIN(so_far_ns, since_ns));
+	uint64_t earlier_id = cal_tasks_thread_id(tasks, thread);
+	uint64_t creator_tid = thread->creator_tid;
 	end_thread(tasks, thread, time_ns, CAL_REPLACED);
 	retire_thread(tasks, thread, credited_ns);
+
 	thread = add_thread(tasks, add_process(tasks, row), (struct cal_thread){ .tid = row.pid, .start_ns = time_ns });
 	thread->credited_ns = credited_ns;
+	thread->earlier_id = earlier_id;
+	thread->creator_tid = creator_tid;
 	return thread;
 }
 
@@ -198,7 +215,6 @@ static struct cal_live_thread *on_exec(struct cal_tasks *tasks, const struct cal
 	process->row.origin = CAL_EXECUTED_PROCESS;
 	process->row.executable = process->row.command = 0;
 	process->is_loading = true;
-	cal_array_push(&tasks->unread_commands, record->pid);
 	return thread;
 }
 
@@ -236,6 +252,17 @@ static void on_mapping(struct cal_tasks *tasks, const struct cal_kernel_record *
 	}
 }
 
+static void on_command(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, record->pid);
+	if (!process || process->row.command)
+		return;
+	process->command_read_ns = record->count;
+	process->row.command =
+		cal_bytes_id(tasks->tables, record->pieces[CAL_PIECE_NAME].data, record->pieces[CAL_PIECE_NAME].size);
+	update_row(tasks, process);
+}
+
 void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, record->tid);
@@ -243,6 +270,8 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 		on_fork(tasks, record);
 	else if (record->type == PERF_RECORD_COMM)
 		on_name(tasks, record);
+	else if (record->type == CAL_RECORD_COMMAND)
+		on_command(tasks, record);
 	else if (record->type == PERF_RECORD_MMAP2)
 		on_mapping(tasks, record);
 	else if (thread && (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_READ))
@@ -252,25 +281,6 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 		if (++thread->measured_cpus == tasks->cpu_count)
 			retire_thread(tasks, thread, thread->measured_ns);
 	}
-}
-
-void cal_tasks_read_commands(struct cal_tasks *tasks)
-{
-	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
-	size_t kept = 0;
-	cal_array_each(pid, &tasks->unread_commands) {
-		struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, *pid);
-		if (!process || process->row.command)
-			continue;
-		if (!cal_proc_command((pid_t)*pid, MAX_COMMAND_SIZE, &command)) {
-			tasks->unread_commands.items[kept++] = *pid;
-			continue;
-		}
-		process->command_read_ns = cal_monotonic_ns();
-		process->row.command = cal_bytes_id(tasks->tables, command.items, command.count);
-		update_row(tasks, process);
-	}
-	tasks->unread_commands.count = kept;
 }
 
 void cal_tasks_finish(struct cal_tasks *tasks, const struct cal_ending *ending)
@@ -295,5 +305,4 @@ void cal_tasks_finish(struct cal_tasks *tasks, const struct cal_ending *ending)
 	}
 	cal_map_release(&tasks->processes);
 	cal_map_release(&tasks->threads);
-	free(CAL_TAKE(tasks->unread_commands.items));
 }

@@ -27,6 +27,10 @@ struct cal_live_thread {
 	uint64_t credited_ns; // to the rows that it had before, under other names and in other images
 	uint64_t measured_ns; // of its whole life, on `measured_cpus` of the CPUs
 	size_t measured_cpus;
+	uint64_t earlier_id; // its row in the image before, or 0
+	uint64_t end_ns;
+	uint64_t creator_tid;
+	int anchor; // see cal_anchor_open(); -1 for none
 };
 
 struct cal_tasks {
@@ -37,12 +41,11 @@ struct cal_tasks {
 	uint64_t start_ns; // on the monotonic clock
 	size_t cpu_count;
 	uint64_t sealed_processes;					 // the rows up to this id have been written
-	void (*credit)(void *context, uint64_t thread, uint64_t cpu_ns); // once for each thread row
+	void (*credit)(void *context, uint64_t thread, uint64_t cpu_ns); // at least once for each thread row
 	void *context;
 
-	struct cal_map processes;	    // by pid
-	struct cal_map threads;		    // by tid
-	struct cal_numbers unread_commands; // pids
+	struct cal_map processes; // by pid
+	struct cal_map threads;	  // by tid
 	uint64_t root_pid;
 	struct cal_exit root_exit; // it waits for the status
 };
@@ -51,9 +54,6 @@ void cal_tasks_add_root(struct cal_tasks *tasks, pid_t pid, pid_t ppid, uint64_t
 
 // Takes any record but a sample.
 void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *record);
-
-// Reads the command lines of new programs. Call it when there are no more records at hand.
-void cal_tasks_read_commands(struct cal_tasks *tasks);
 
 struct cal_live_thread *cal_tasks_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record);
 uint64_t cal_tasks_thread_id(struct cal_tasks *tasks, struct cal_live_thread *thread);

@@ -7,18 +7,62 @@
 static void gather_runs(struct cal_analysis *analysis, enum cal_side side)
 {
 	const struct cal_tables *tables = analysis->tables;
-	const struct cal_numbers *rows = analysis->profile->rows[side];
+	const struct cal_numbers *rows = analysis->profile->sides[side].ids;
 	CAL_AUTO_FREE struct cal_run_facts *facts = cal_allocate(cal_count(tables, CAL_RUNS) + 1, sizeof(*facts));
 	cal_array_each(id, &rows[CAL_ENDINGS])
 		facts[cal_ending_at(tables, *id)->run].ending = cal_ending_at(tables, *id);
 	cal_array_each(id, &rows[CAL_NOTES])
 		facts[cal_note_at(tables, *id)->run].is_damaged |= cal_note_at(tables, *id)->kind == CAL_DAMAGE;
-	cal_array_each(id, &rows[CAL_SLICES])
-		facts[cal_slice_at(tables, *id)->run].slice_count++;
+	cal_array_each(slice, &analysis->profile->sides[side].slices)
+		facts[slice->run].slice_count++;
+	cal_array_each(sum, &analysis->profile->sums) {
+		struct cal_run_facts *run = &facts[cal_run_of_thread(tables, sum->thread)];
+		run->has_samples |= sum->stack && sum->sides >> side & 1;
+		run->has_callers |= cal_stack_at(tables, sum->stack)->caller != 0;
+	}
 	cal_array_each(run, &rows[CAL_RUNS]) {
 		facts[*run].run = *run;
 		cal_array_push(&analysis->runs[side], facts[*run]);
 	}
+}
+
+static bool has_series(const struct cal_profile *profile, uint64_t metric, enum cal_side side)
+{
+	cal_array_each(series, &profile->series)
+		if (series->metric == metric && series->side == side)
+			return true;
+	return false;
+}
+
+// Where one side sampled the kernel and the other could not, what both sampled can still be compared.
+static void narrow_to_user_code(struct cal_analysis *analysis, struct cal_series *series)
+{
+	struct cal_profile *profile = analysis->profile;
+	struct cal_tables *tables = profile->tables;
+	struct cal_metric narrow = *cal_metric_at(tables, series->metric);
+	if (narrow.nature != CAL_SAMPLED || narrow.privilege != CAL_ALL_LEVELS ||
+	    analysis->dropped_keys & CAL_KEY_MODULE)
+		return;
+	narrow.privilege = CAL_USER_LEVEL;
+	uint64_t metric = cal_metric_id(tables, narrow);
+	if (has_series(profile, series->metric, !series->side) || !has_series(profile, metric, !series->side) ||
+	    has_series(profile, metric, series->side))
+		return;
+	for (size_t i = 0; i < series->values.count; i++) {
+		uint64_t location = cal_stack_at(tables, profile->sums.items[i].stack)->location;
+		if (cal_module_at(tables, cal_location_at(tables, location)->module)->kind == CAL_KERNEL_MODULE)
+			series->values.items[i] = 0;
+	}
+	cal_array_each(id, &profile->sides[series->side].ids[CAL_MEASURES]) {
+		struct cal_measure *measure = (void *)cal_rows_at(&tables->rows[CAL_MEASURES], *id);
+		measure->metric = measure->metric == series->metric ? metric : measure->metric;
+	}
+	cal_array_each(id, &profile->sides[series->side].ids[CAL_TOTALS]) {
+		struct cal_amount *total = (void *)cal_rows_at(&tables->rows[CAL_TOTALS], *id);
+		total->metric = total->metric == series->metric ? 0 : total->metric;
+	}
+	series->metric = metric;
+	analysis->omits_kernel = true;
 }
 
 void cal_analysis_init(struct cal_analysis *analysis, const struct cal_report_settings *settings,
@@ -37,6 +81,8 @@ void cal_analysis_init(struct cal_analysis *analysis, const struct cal_report_se
 	analysis->has_callers &= !(analysis->dropped_keys & CAL_KEY_STACK);
 	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
 		gather_runs(analysis, side);
+	cal_array_each(series, &profile->series)
+		narrow_to_user_code(analysis, series);
 	cal_naming_init(&analysis->naming, profile);
 	cal_metrics_of_code(profile, analysis->side_count, &analysis->code_metrics);
 	cal_metrics_of_tasks(profile, analysis->side_count, &analysis->task_metrics, &analysis->thread_slots,
@@ -52,6 +98,33 @@ void cal_analysis_release(struct cal_analysis *analysis)
 	cal_metrics_release(&analysis->task_metrics);
 	free(analysis->thread_slots.items);
 	free(analysis->run_slots.items);
+}
+
+bool cal_all_runs_have_ranks(const struct cal_analysis *analysis)
+{
+	cal_array_each(facts, &analysis->runs[CAL_CURRENT])
+		if (!cal_run_at(analysis->tables, facts->run)->rank)
+			return false;
+	return analysis->runs[CAL_CURRENT].count;
+}
+
+uint64_t cal_count_samples(const struct cal_analysis *analysis, enum cal_side side)
+{
+	uint64_t count = 0;
+	cal_array_each(metric, &analysis->code_metrics)
+		count += cal_counts_samples(analysis->tables, metric->id) ? metric->totals[side] : 0;
+	return count;
+}
+
+uint64_t cal_left_out(const struct cal_analysis *analysis, enum cal_side side, uint64_t metric)
+{
+	uint64_t left_out = 0;
+	cal_array_each(id, &analysis->profile->sides[side].ids[CAL_OMISSIONS]) {
+		const struct cal_amount *omission =
+			(const void *)cal_rows_at(&analysis->tables->rows[CAL_OMISSIONS], *id);
+		left_out += omission->metric == metric ? omission->value : 0;
+	}
+	return left_out;
 }
 
 double cal_exit_status(uint64_t outcome, uint64_t code)

@@ -11,6 +11,8 @@ struct cal_run_facts {
 	uint64_t run;
 	const struct cal_ending *ending; // or NULL
 	bool is_damaged;
+	bool has_samples;
+	bool has_callers;
 	size_t slice_count;
 };
 
@@ -20,7 +22,9 @@ struct cal_analysis {
 	struct cal_tables *tables;
 	size_t side_count; // 2 in a comparison
 	uint64_t dropped_keys;
-	bool has_callers; // and so totals with callees
+	bool has_callers;	      // and so totals with callees
+	bool filter_matched_unevenly; // set by the caller: some pattern matched on one side only
+	bool omits_kernel;	      // since only one side sampled it
 
 	CAL_ARRAY(struct cal_run_facts) runs[CAL_SIDE_COUNT]; // in order of id
 	struct cal_naming naming;
@@ -43,6 +47,13 @@ static inline const char *cal_module_name(const struct cal_tables *tables, uint6
 {
 	return cal_base_name(cal_string(tables, cal_module_at(tables, module)->path));
 }
+
+bool cal_all_runs_have_ranks(const struct cal_analysis *analysis);
+
+uint64_t cal_count_samples(const struct cal_analysis *analysis, enum cal_side side);
+
+// What filters have left out of a metric.
+uint64_t cal_left_out(const struct cal_analysis *analysis, enum cal_side side, uint64_t metric);
 
 // What a shell would report, or NAN.
 double cal_exit_status(uint64_t outcome, uint64_t code);

@@ -4,10 +4,10 @@
 #include "cal/text.h"
 
 enum {
-	SHORT_UUID_LENGTH = 8
+	SHORT_UUID_LENGTH = 8,
+	WIDEST_BRIEF_COMMAND = 100,
+	WIDEST_NAME_IN_PATH = 44
 };
-
-#define CALLS " > "
 
 static bool is_line_of_file(const struct cal_view_table *table, size_t index)
 {
@@ -38,7 +38,7 @@ static int place_of(const struct cal_column *column)
 
 void cal_display_columns(const struct cal_view_table *table, struct cal_shown_columns *shown)
 {
-	enum cal_importance limit = table->is_brief ? CAL_USEFUL : CAL_DETAIL;
+	enum cal_importance limit = table->is_brief ? CAL_WELCOME : CAL_DETAIL;
 	for (int place = 0; place <= 4; place++) {
 		for (size_t i = 0; i < table->columns.count; i++) {
 			const struct cal_column *column = &table->columns.items[i];
@@ -98,24 +98,45 @@ static void append_name(struct cal_buffer *out, const char *name, size_t width)
 	cal_text_append_fitted(out, text, width, width / 4);
 }
 
-// What does not fit is left out at the root's end, by whole names while there are several.
-static void append_call_path(struct cal_buffer *out, const char *path, size_t width)
+// Shortens the names if need be. What still does not fit is left out at the root's end, by whole names.
+static void append_call_path(struct cal_buffer *out, const char *path, size_t width, size_t name_width)
 {
+	CAL_AUTO_FREE char *copy = cal_format("%s", path);
 	CAL_AUTO_ARRAY struct cal_buffer spaced = { 0 };
-	for (const char *at = path; *at; at++)
-		cal_buffer_append(&spaced, *at == ';' ? CALLS : at, *at == ';' ? strlen(CALLS) : 1);
-	const char *text = cal_buffer_text(&spaced);
-	CAL_AUTO_ARRAY struct cal_buffer shorter = { 0 };
-	if (width != SIZE_MAX && cal_text_width(text) > width) {
-		append_without_arguments(&shorter, text, "<(");
-		text = cal_buffer_text(&shorter);
+	for (char *rest = copy; rest;) {
+		cal_buffer_append_text(&spaced, rest == copy ? "" : CAL_CALLS);
+		append_name(&spaced, strsep(&rest, ";"), name_width);
 	}
-	size_t length = strlen(text);
-	const char *rest = length > width ? strstr(text + length - width + strlen("..."), CALLS) : NULL;
+	const char *text = cal_buffer_text(&spaced);
+	const char *rest = spaced.count > width && width > strlen("...")
+				   ? strstr(text + spaced.count - width + strlen("..."), CAL_CALLS)
+				   : NULL;
 	if (rest)
 		cal_buffer_printf(out, "...%s", rest);
 	else
 		cal_text_append_fitted(out, text, width, 0);
+}
+
+// First the directories go, then all but the names of files, which leaves "cc1 ... a.c".
+static void append_command(struct cal_buffer *out, const char *command, size_t width)
+{
+	CAL_AUTO_ARRAY struct cal_buffer shorter = { 0 };
+	const char *text = command;
+	for (int step = 0; step < 2 && width != SIZE_MAX && cal_text_width(text) > width; step++) {
+		CAL_AUTO_FREE char *copy = cal_format("%s", command);
+		shorter.count = 0;
+		for (char *rest = copy; rest;) {
+			const char *word = strsep(&rest, " ");
+			CAL_AUTO_FREE char *shown = cal_format(" %s", word[0] == '/' ? cal_base_name(word) : word);
+			bool names_file = word[0] != '-' && strchr(shown + CAL_MIN(strlen(shown), 2), '.');
+			if (word == copy)
+				cal_buffer_printf(&shorter, "%s%s", shown + 1, step ? " ..." : "");
+			else if (!step || (names_file && !strstr(cal_buffer_text(&shorter), shown)))
+				cal_buffer_append_text(&shorter, shown);
+		}
+		text = cal_buffer_text(&shorter);
+	}
+	cal_text_append_fitted(out, text, width, SIZE_MAX);
 }
 
 static void append_file(struct cal_buffer *out, const struct cal_view_table *table, const union cal_cell *cell,
@@ -145,7 +166,12 @@ const char *cal_display_cell(const struct cal_view_table *table, size_t row, siz
 	else if (column->type == CAL_NAME_COLUMN)
 		append_name(out, cell->text, width);
 	else if (column->type == CAL_CALL_PATH_COLUMN)
-		append_call_path(out, cell->text, width);
+		append_call_path(out, cell->text, table->is_brief ? SIZE_MAX : width,
+				 width == SIZE_MAX
+					 ? width
+					 : CAL_MIN(width - CAL_MIN(width, strlen(CAL_CALLS)), WIDEST_NAME_IN_PATH));
+	else if (column->type == CAL_COMMAND_LINE_COLUMN)
+		append_command(out, cell->text, table->is_brief ? CAL_MIN(width, WIDEST_BRIEF_COMMAND) : width);
 	else if (column->type == CAL_FILE_COLUMN)
 		append_file(out, table, cell, is_line_of_file(table, index + 1), width);
 	else if (column->type == CAL_UUID_COLUMN)

@@ -3,6 +3,9 @@
 
 #include "table.h"
 
+// Between the names of a call path.
+#define CAL_CALLS " > "
+
 struct cal_shown_column {
 	const struct cal_column *column;
 	size_t index;
@@ -19,6 +22,7 @@ void cal_display_columns(const struct cal_view_table *table, struct cal_shown_co
 const char *cal_display_title(const struct cal_column *column);
 
 // Replaces the buffer's contents by a cell in at most `width` terminal columns, and returns them.
+// A brief table's call path keeps all its names, and so may be wider.
 const char *cal_display_cell(const struct cal_view_table *table, size_t row, size_t index, size_t width,
 			     struct cal_buffer *out);
 

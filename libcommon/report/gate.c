@@ -4,8 +4,8 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-#include "cal/text.h"
 #include "code_view.h"
+#include "gate_checks.h"
 
 #define TOTAL_PREFIX "total_"
 #define WALL_TIME "wall_ns"
@@ -38,28 +38,8 @@ void cal_gate_free(struct cal_gate *gate)
 	free(gate);
 }
 
-static const char *side_name(enum cal_side side)
+static bool matches_name(const char *glob, const char *name)
 {
-	return side == CAL_BASELINE ? "the baseline" : "the new runs";
-}
-
-static struct cal_error *check_runs(const struct cal_analysis *analysis, enum cal_side side)
-{
-	cal_array_each(facts, &analysis->runs[side]) {
-		const struct cal_ending *ending = facts->ending;
-		double status = ending ? cal_exit_status(ending->outcome, ending->code) : NAN;
-		const struct cal_run *run = cal_run_at(analysis->tables, facts->run);
-		if (status > 0)
-			return cal_fail("the program failed with status %.0f in run %s of %s", status,
-					cal_text_uuid(cal_string_bytes(analysis->tables, run->uuid)).text,
-					side_name(side));
-	}
-	return NULL;
-}
-
-bool cal_gate_matches(const struct cal_gate *gate, const char *name)
-{
-	const char *glob = gate->functions;
 	if (!strcmp(glob, name) || !fnmatch(glob, name, 0))
 		return true;
 	for (const char *open = strchr(name, '('); open; open = strchr(open + 1, '(')) {
@@ -69,6 +49,18 @@ bool cal_gate_matches(const struct cal_gate *gate, const char *name)
 			return true;
 	}
 	return false;
+}
+
+bool cal_gate_matches(const struct cal_gate *gate, const char *name)
+{
+	size_t depth = 0;
+	for (const char *at = name; *at && (depth || *at != '('); at++) {
+		if (*at == ' ' && !depth && matches_name(gate->functions, at + 1)) // a template's type came before
+			return true;
+		depth += *at == '<';
+		depth -= *at == '>' && depth;
+	}
+	return matches_name(gate->functions, name);
 }
 
 enum {
@@ -122,7 +114,7 @@ static void fill_values(const struct cal_analysis *analysis, const struct subjec
 	if (!subject->metric)
 		return;
 	size_t slot = cal_slot(subject->metrics, (size_t)(subject->metric - subject->metrics->items), side);
-	cal_array_each(id, &analysis->profile->rows[side][CAL_MEASURES]) {
+	cal_array_each(id, &analysis->profile->sides[side].ids[CAL_MEASURES]) {
 		const struct cal_measure *measure = cal_measure_at(tables, *id);
 		if (!cal_metric_stands_for(tables, subject->metric, measure->metric))
 			continue;
@@ -149,13 +141,10 @@ static double least_variance(const struct cal_analysis *analysis, const struct s
 	if (!subject->metric || cal_metric_at(tables, subject->metric->id)->nature != CAL_SAMPLED)
 		return 0;
 	double step = 1;
-	cal_array_each(id, &analysis->profile->rows[side][CAL_MEASURES])
+	cal_array_each(id, &analysis->profile->sides[side].ids[CAL_MEASURES])
 		if (cal_measure_at(tables, *id)->metric == subject->metric->id)
 			step = fmax(step, (double)cal_measure_at(tables, *id)->period);
-	return step > 1 || !strcmp(cal_string(tables, cal_metric_at(tables, subject->metric->id)->name),
-				   CAL_SAMPLE_COUNT)
-		       ? step * step / 4
-		       : 0;
+	return step > 1 || cal_counts_samples(tables, subject->metric->id) ? step * step / 4 : 0;
 }
 
 static double sum_of_marked(const struct cal_analysis *analysis, const struct subject *subject, enum cal_side side)
@@ -169,9 +158,40 @@ static double sum_of_marked(const struct cal_analysis *analysis, const struct su
 	return (double)sum;
 }
 
-static int compare_values(const void *left, const void *right)
+struct observation {
+	uint64_t rank;
+	double value;
+};
+
+static int compare_observations(const void *left_item, const void *right_item)
 {
-	return CAL_COMPARE(*(const double *)left, *(const double *)right);
+	const struct observation *left = left_item;
+	const struct observation *right = right_item;
+	return CAL_COMPARE(left->rank, right->rank) ?: CAL_COMPARE(left->value, right->value);
+}
+
+// Ranks that differ from one another are no noise, so each has its own spread. Those of one job may rise and fall
+// together, so their errors add up in full.
+static struct cal_spread spread_by_rank(const struct observation *observations, size_t count)
+{
+	struct cal_spread whole = { .count = (double)count };
+	double error = 0;
+	double rank_count = 0;
+	CAL_AUTO_ARRAY CAL_ARRAY(double) values = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		cal_array_push(&values, observations[i].value);
+		if (i + 1 < count && observations[i + 1].rank == observations[i].rank)
+			continue;
+		struct cal_spread part = cal_spread_of(values.items, values.count);
+		whole.count = fmin(whole.count, part.count);
+		whole.mean += part.mean;
+		error += sqrt(part.variance / part.count);
+		rank_count++;
+		values.count = 0;
+	}
+	whole.mean /= rank_count;
+	whole.variance = pow(error / rank_count, 2) * whole.count;
+	return whole;
 }
 
 static struct cal_error *measure_side(struct cal_gate *gate, const struct cal_analysis *analysis,
@@ -179,22 +199,45 @@ static struct cal_error *measure_side(struct cal_gate *gate, const struct cal_an
 {
 	CAL_AUTO_FREE double *by_run = cal_allocate(cal_count(analysis->tables, CAL_RUNS) + 1, sizeof(*by_run));
 	fill_values(analysis, subject, side, by_run);
-	CAL_AUTO_ARRAY CAL_ARRAY(double) values = { 0 };
+	CAL_AUTO_ARRAY CAL_ARRAY(struct observation) runs = { 0 };
 	cal_array_each(facts, &analysis->runs[side])
 		if (!isnan(by_run[facts->run]))
-			cal_array_push(&values, by_run[facts->run]);
-	if (!values.count ||
-	    (subject->metric && !subject->metric->totals[side] && cal_filter_is_active(&analysis->settings->filter)))
-		return cal_fail("there is no %s in %s", gate->metric, side_name(side));
-	cal_array_sort(&values, compare_values);
+			cal_array_push(&runs, (struct observation){ cal_run_at(analysis->tables, facts->run)->rank,
+								    by_run[facts->run] });
+	if (!runs.count ||
+	    (subject->metric && !subject->metric->totals[side] && analysis->profile->sides[side].slices.count))
+		return cal_fail("there is no %s in %s", gate->metric, cal_side_name(side));
+	cal_array_sort(&runs, compare_observations);
 
 	struct cal_spread *spread = &gate->spreads[side];
-	*spread = cal_spread_of(values.items, values.count);
+	*spread = spread_by_rank(runs.items, runs.count);
 	spread->variance = fmax(spread->variance, least_variance(analysis, subject, side));
 	if (isfinite(spread->mean))
 		return NULL;
-	spread->mean = sum_of_marked(analysis, subject, side) / spread->count;
+	spread->mean = sum_of_marked(analysis, subject, side) / (double)runs.count;
 	return is_exact(analysis, subject) ? NULL : cal_keys_check(CAL_KEY_RUN, CAL_KEY_RUN, "the spread between runs");
+}
+
+// A function that was renamed, inlined or stripped of its name has not become free; nor is it new if it gained a name.
+static struct cal_error *check_matches(const struct cal_gate *gate, const struct cal_analysis *analysis,
+				       const uint8_t *marks)
+{
+	unsigned sides = 0;
+	bool has_own_cost = false;
+	cal_array_each(sum, &analysis->profile->sums) {
+		sides |= marks && marks[sum->stack] ? sum->sides : 0;
+		has_own_cost |= marks && marks[sum->stack] & IN_LEAF;
+	}
+	if (!(sides >> CAL_CURRENT & 1))
+		return cal_fail("no function in the new runs matches '%s'%s", gate->functions,
+				analysis->settings->has_inlines ? "" : "; an inlined one needs --inlines");
+	if (!(sides >> CAL_BASELINE & 1) && cal_side_lacks_names(analysis, CAL_BASELINE))
+		return cal_fail("no function in the baseline matches '%s', and some of its code has no names",
+				gate->functions);
+	if (!has_own_cost && gate->own_metric == gate->metric)
+		return cal_fail("'%s' has no cost of its own; " TOTAL_PREFIX "%s judges what it calls too",
+				gate->functions, gate->metric);
+	return NULL;
 }
 
 static struct cal_error *find_subject(const struct cal_gate *gate, const struct cal_analysis *analysis,
@@ -215,20 +258,18 @@ static struct cal_error *find_subject(const struct cal_gate *gate, const struct 
 	if (!gate->functions)
 		return NULL;
 	CAL_TRY(cal_keys_check(analysis->dropped_keys, CAL_KEY_FUNCTION | (is_total ? CAL_KEY_STACK : 0), "it"));
-	return is_total && !analysis->has_callers ? cal_fail("totals need call stacks, and these runs have none")
-						  : NULL;
+	return is_total ? cal_gate_check_stacks(analysis) : NULL;
 }
 
 static struct cal_error *judge(struct cal_gate *gate, struct cal_analysis *analysis)
 {
-	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
-		CAL_TRY(check_runs(analysis, side));
 	struct subject subject = { 0 };
 	CAL_TRY(find_subject(gate, analysis, &subject));
+	CAL_TRY(cal_gate_check_sides(analysis, subject.metric));
+	gate->doubt = cal_gate_doubt(gate, analysis, subject.metric);
+	gate->is_of_wall_time = !subject.metric;
 	CAL_AUTO_FREE uint8_t *marks = gate->functions ? mark_stacks(gate, analysis) : NULL;
-	if (gate->functions && !marks)
-		return cal_fail("no function in the profiles matches '%s'%s", gate->functions,
-				analysis->settings->has_inlines ? "" : "; an inlined one needs --inlines");
+	CAL_TRY(gate->functions ? check_matches(gate, analysis, marks) : NULL);
 	subject.marks = marks;
 	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
 		CAL_TRY(measure_side(gate, analysis, &subject, side));

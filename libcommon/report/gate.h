@@ -14,7 +14,8 @@ struct cal_gate {
 
 	// Set by judging.
 	bool is_time;
-	bool is_on_damage; // then no verdict holds
+	bool is_of_wall_time;
+	const char *doubt; // why no verdict holds, or NULL
 	struct cal_spread spreads[CAL_SIDE_COUNT];
 	struct cal_judgement judgement;
 };
@@ -26,7 +27,7 @@ void cal_gate_free(struct cal_gate *gate);
 // It is an error if there is nothing sound to judge: a gate must not pass by default.
 CAL_CHECKED struct cal_error *cal_gate_judge(struct cal_gate *gate, struct cal_analysis *analysis);
 
-// Whether a function is one of the gate's. A C++ function also answers to its name without the parameters.
+// Whether a function is one of the gate's. A C++ function also answers to its name without its type and parameters.
 bool cal_gate_matches(const struct cal_gate *gate, const char *name);
 
 // For each gate its verdict, a sentence with the functions that explain a rise, and for programs the figures.

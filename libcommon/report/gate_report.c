@@ -1,7 +1,6 @@
 // Says what the gates found.
 #include "gate.h"
 
-#include "cal/text.h"
 #include "code_view.h"
 
 enum {
@@ -12,11 +11,6 @@ enum {
 #define CULPRIT_SHARE 0.1
 
 static const char *const verdict_names[] = { "passed", "exceeded", "undecided", "undecided" };
-
-static struct cal_short_text amount_text(bool is_time, double amount)
-{
-	return is_time ? cal_text_duration(llround(amount)) : cal_text_count(llround(amount));
-}
 
 static double change_percent(const struct cal_gate *gate)
 {
@@ -51,6 +45,7 @@ static void append_culprits(struct cal_buffer *text, const struct cal_gate *gate
 	cal_code_view_tally_items(&view);
 
 	CAL_AUTO_ARRAY CAL_ARRAY(struct rise) rises = { 0 };
+	double all_rises = 0;
 	for (uint64_t row = 1; row <= view.tally.keys.count; row++) {
 		const uint64_t *slots = cal_tally_own(&view.tally, row) + cal_slot(metrics, index, CAL_CURRENT);
 		const struct cal_function *function =
@@ -60,15 +55,28 @@ static void append_culprits(struct cal_buffer *text, const struct cal_gate *gate
 				     cal_string(analysis->tables, function->name) };
 		bool is_gated =
 			!gate->functions || gate->own_metric != gate->metric || cal_gate_matches(gate, rise.name);
+		all_rises += rise.amount;
 		if (rise.amount > 0 && is_gated)
 			cal_array_push(&rises, rise);
 	}
 	cal_array_sort(&rises, compare_rises);
-	for (size_t i = 0;
-	     i < CAL_MIN(rises.count, MAX_CULPRITS) && rises.items[i].amount >= CULPRIT_SHARE * rises.items[0].amount;
-	     i++)
-		cal_buffer_printf(text, "%s%s (+%s)", i ? ", " : ". Most of the rise is in ", rises.items[i].name,
-				  amount_text(metric->is_time, rises.items[i].amount).text);
+	size_t count = 0;
+	double explained = 0;
+	for (; count < CAL_MIN(rises.count, MAX_CULPRITS) &&
+	       rises.items[count].amount >= CULPRIT_SHARE * rises.items[0].amount;
+	     count++)
+		explained += rises.items[count].amount;
+	double half = (gate->spreads[CAL_CURRENT].mean - gate->spreads[CAL_BASELINE].mean) / 2;
+	if (gate->is_of_wall_time && metric->is_time && all_rises < half) {
+		cal_buffer_append_text(text, ". Most of the rise is time off the CPU, or not sampled");
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+		cal_buffer_printf(text, "%s%s (+%s)",
+				  i		      ? ", "
+				  : explained >= half ? ". Most of the rise is in "
+						      : ". The largest rises are in ",
+				  rises.items[i].name, cal_amount_text(metric->is_time, rises.items[i].amount).text);
 }
 
 static char *describe(const struct cal_gate *gate, struct cal_analysis *analysis)
@@ -77,8 +85,8 @@ static char *describe(const struct cal_gate *gate, struct cal_analysis *analysis
 	const struct cal_spread *spreads = gate->spreads;
 	struct cal_buffer text = { 0 };
 	cal_buffer_printf(&text, "%s: from %s to %s per run", gate->text,
-			  amount_text(gate->is_time, spreads[CAL_BASELINE].mean).text,
-			  amount_text(gate->is_time, spreads[CAL_CURRENT].mean).text);
+			  cal_amount_text(gate->is_time, spreads[CAL_BASELINE].mean).text,
+			  cal_amount_text(gate->is_time, spreads[CAL_CURRENT].mean).text);
 	if (isfinite(change_percent(gate)))
 		cal_buffer_printf(&text, ", %+.*f%%", gate->limit_percent < 1 ? 2 : 1, change_percent(gate));
 	if (isfinite(judgement->highest_ratio))
@@ -87,8 +95,8 @@ static char *describe(const struct cal_gate *gate, struct cal_analysis *analysis
 				  100 * (judgement->highest_ratio - 1), spreads[CAL_BASELINE].count,
 				  spreads[CAL_CURRENT].count);
 
-	if (gate->is_on_damage)
-		cal_buffer_append_text(&text, ". The input is incomplete, so these figures cannot be trusted");
+	if (gate->doubt)
+		cal_buffer_printf(&text, ". %s, so these figures cannot tell", gate->doubt);
 	else if (judgement->verdict == CAL_TOO_FEW_RUNS)
 		cal_buffer_append_text(&text, ". There are too few runs to tell: each side needs at least 2, and 10 is "
 					      "better (cal-record --repeat 10)");
@@ -122,7 +130,7 @@ void cal_build_gates(struct cal_analysis *analysis, bool is_for_people, struct c
 	cal_array_each(item, &analysis->settings->gates) {
 		const struct cal_gate *gate = *item;
 		CAL_AUTO_FREE char *text = describe(gate, analysis);
-		cal_table_put_text(table, verdict_names[gate->is_on_damage ? CAL_TOO_NOISY : gate->judgement.verdict]);
+		cal_table_put_text(table, verdict_names[gate->judgement.verdict]);
 		cal_table_put_text(table, text);
 		if (is_for_people)
 			continue;

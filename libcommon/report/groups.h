@@ -39,12 +39,12 @@ const char *cal_program_name(struct cal_analysis *analysis, uint64_t process);
 void cal_put_command(struct cal_analysis *analysis, uint64_t process, bool is_own, struct cal_view_table *table);
 
 // The entries of columns that several views have.
-#define CAL_PID_COLUMN                                                        \
-	{                                                                     \
-		"pid", CAL_ID_COLUMN, CAL_USEFUL, .meaning = "the process id" \
+#define CAL_PID_COLUMN                                                           \
+	{                                                                        \
+		"pid", CAL_ID_COLUMN, CAL_ESSENTIAL, .meaning = "the process id" \
 	}
 #define CAL_COMMAND_COLUMN                                                                         \
 	{                                                                                          \
-		"command", CAL_TEXT_COLUMN, CAL_ESSENTIAL,                                         \
+		"command", CAL_COMMAND_LINE_COLUMN, CAL_ESSENTIAL,                                 \
 			.meaning = "the command line, or the executable where that was not caught" \
 	}

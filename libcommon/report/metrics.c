@@ -1,8 +1,7 @@
 #include "metrics.h"
 
+#include <math.h>
 #include <strings.h>
-
-#include "cal/text.h"
 
 static const struct cal_metric *row_of(const struct cal_tables *tables, const struct cal_report_metric *metric)
 {
@@ -84,7 +83,7 @@ static void count_runs(const struct cal_profile *profile, struct cal_report_metr
 {
 	for (size_t side = 0; side < CAL_SIDE_COUNT; side++) {
 		CAL_SCOPED(cal_map) runs = { 0 };
-		cal_array_each(id, &profile->rows[side][CAL_MEASURES]) {
+		cal_array_each(id, &profile->sides[side].ids[CAL_MEASURES]) {
 			const struct cal_measure *measure = cal_measure_at(profile->tables, *id);
 			if (cal_metric_stands_for(profile->tables, metric, measure->metric))
 				cal_map_set(&runs, measure->run, true);
@@ -98,7 +97,7 @@ static size_t find_main(const struct cal_profile *profile, const struct cal_metr
 {
 	size_t main = metrics->count;
 	CAL_SCOPED(cal_map) seen = { 0 };
-	cal_array_each(id, &profile->rows[CAL_CURRENT][CAL_MEASURES]) {
+	cal_array_each(id, &profile->sides[CAL_CURRENT].ids[CAL_MEASURES]) {
 		const struct cal_measure *measure = cal_measure_at(profile->tables, *id);
 		for (size_t i = 0; i < main && !cal_map_get(&seen, measure->run); i++)
 			if (cal_metric_stands_for(profile->tables, &metrics->items[i], measure->metric))
@@ -180,7 +179,7 @@ static struct reading read_totals(const struct cal_profile *profile, const struc
 				  enum cal_side side, struct reading *runs)
 {
 	struct reading all = { 0 };
-	cal_array_each(id, &profile->rows[side][CAL_TOTALS]) {
+	cal_array_each(id, &profile->sides[side].ids[CAL_TOTALS]) {
 		const struct cal_amount *total = (const void *)cal_rows_at(&profile->tables->rows[CAL_TOTALS], *id);
 		if (cal_metric_stands_for(profile->tables, metric, total->metric)) {
 			note(&runs[total->run], total->metric == metric->id, total->value);
@@ -202,19 +201,27 @@ static void fill_slot(const struct cal_profile *profile, struct cal_metrics *met
 	struct reading totalled = read_totals(profile, metric, side, runs);
 
 	struct reading summed = { 0 };
+	bool stands_in = false;
+	bool is_damaged = false;
+	cal_array_each(id, &profile->sides[side].ids[CAL_NOTES])
+		is_damaged |= cal_note_at(tables, *id)->kind == CAL_DAMAGE;
 	metric->totals[side] = 0;
 	for (uint64_t thread = 1; thread <= cal_count(tables, CAL_THREADS); thread++) {
-		uint64_t value = value_of(threads[thread]);
+		// A summed thread may include those of a cut run, which have only their samples.
+		bool is_short = is_damaged && cal_thread_at(tables, thread)->dropped_keys & CAL_KEY_PROCESS;
+		uint64_t value =
+			is_short ? CAL_MAX(threads[thread].own, threads[thread].stand_in) : value_of(threads[thread]);
 		by_thread[thread * metrics->slot_count + slot] = value;
 		metric->totals[side] += value;
 		if (cal_thread_at(tables, thread)->dropped_keys & CAL_KEY_RUN) {
 			summed.own += threads[thread].own;
 			summed.stand_in += threads[thread].stand_in;
+			stands_in |= !threads[thread].has_own && threads[thread].stand_in;
 		} else {
 			by_run[cal_run_of_thread(tables, thread) * metrics->slot_count + slot] += value;
 		}
 	}
-	bool are_known = summed.own == totalled.own && summed.stand_in == totalled.stand_in;
+	bool are_known = summed.own == totalled.own && (summed.stand_in == totalled.stand_in || !stands_in);
 	for (uint64_t run = 1; run <= cal_count(tables, CAL_RUNS); run++) {
 		uint64_t *value = &by_run[run * metrics->slot_count + slot];
 		*value = are_known ? *value + value_of(runs[run]) : UINT64_MAX;
@@ -251,7 +258,9 @@ bool cal_metrics_find(const struct cal_metrics *metrics, const struct cal_tables
 		CAL_AUTO_FREE char *by_nature = cal_format("%s:%s", metric->name, cal_nature_names[row->nature]);
 		CAL_AUTO_FREE char *by_privilege =
 			cal_format("%s:%s", metric->name, cal_privilege_names[row->privilege]);
-		if (!strcasecmp(by_nature, name) || !strcasecmp(by_privilege, name))
+		CAL_AUTO_FREE char *with_unit = cal_format("%s_ns", name); // as people are shown it
+		if (!strcasecmp(metric->name, with_unit) || !strcasecmp(by_nature, name) ||
+		    !strcasecmp(by_privilege, name))
 			return true;
 	}
 	return false;
@@ -264,4 +273,9 @@ char *cal_metrics_names(const struct cal_metrics *metrics)
 		cal_buffer_printf(&names, "%s%s", names.count ? ", " : "", metric->name);
 	cal_buffer_append_text(&names, names.count ? "" : "none");
 	return cal_buffer_text(&names);
+}
+
+struct cal_short_text cal_amount_text(bool is_time, double amount)
+{
+	return is_time ? cal_text_duration(llround(amount)) : cal_text_count(llround(amount));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cal/profile.h"
+#include "cal/text.h"
 
 struct cal_report_metric {
 	uint64_t id;
@@ -42,6 +43,8 @@ bool cal_metrics_find(const struct cal_metrics *metrics, const struct cal_tables
 
 // Whether the metric with this id is the column's, or the samples that stand in for it.
 bool cal_metric_stands_for(const struct cal_tables *tables, const struct cal_report_metric *metric, uint64_t id);
+
+struct cal_short_text cal_amount_text(bool is_time, double amount);
 
 // Their names, separated by commas. The caller frees them.
 char *cal_metrics_names(const struct cal_metrics *metrics);

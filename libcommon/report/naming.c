@@ -114,12 +114,11 @@ static void key_modules(struct cal_naming *naming)
 			cal_naming_path_key(naming, cal_string(tables, cal_module_at(tables, id)->path));
 }
 
-static bool is_named(const struct cal_function *function)
-{
-	return function->linkage_name || function->file;
-}
-
 // What identifies a module's contents: the names of its functions, and its build.
+enum {
+	MAX_SHARERS = 32
+}; // a trait that more modules have tells nothing
+
 struct trait {
 	uint64_t string;
 	uint64_t module_key;
@@ -136,13 +135,19 @@ struct traits {
 	CAL_ARRAY_FIELDS(struct trait);
 };
 
+static bool is_in_every_program(const char *name)
+{
+	return !strcmp(name, "main") || !strcmp(name, "_start") || strstr(name, "@plt");
+}
+
 static void list_traits(const struct cal_naming *naming, const uint8_t *key_sides, struct traits *traits)
 {
 	const struct cal_tables *tables = naming->profile->tables;
 	const uint64_t *keys = naming->module_keys.items;
 	CAL_AUTO_ARRAY struct traits all = { 0 };
 	cal_each_row(function, function, tables, CAL_FUNCTIONS)
-		if (is_named(function) && function->size)
+		if (cal_function_is_named(function) && function->size &&
+		    !is_in_every_program(cal_string(tables, function->name)))
 			cal_array_push(&all, (struct trait){ function->name, keys[function->module] });
 	for (uint64_t id = 1; id <= cal_count(tables, CAL_MODULES); id++)
 		if (cal_module_at(tables, id)->identity)
@@ -170,6 +175,8 @@ static void find_renamed_modules(struct cal_naming *naming, const uint8_t *sides
 	for (size_t first = 0, end = 0; first < traits.count; first = end) {
 		while (end < traits.count && traits.items[end].string == traits.items[first].string)
 			sizes[traits.items[end++].module_key]++;
+		if (end - first > MAX_SHARERS)
+			continue;
 		for (const struct trait *old = traits.items + first; old < traits.items + end; old++) {
 			for (const struct trait *new = traits.items + first; new < traits.items + end; new ++) {
 				uint64_t pair = cal_pair(old->module_key, new->module_key);
@@ -223,8 +230,8 @@ static struct function_key key_at(struct cal_naming *naming, const struct cal_fu
 	const struct cal_module *module = cal_module_at(naming->profile->tables, function->module);
 	struct function_key key = {
 		.module = naming->module_keys.items[function->module],
-		.name = is_named(function) || !function->size ? function->name : 0,
-		.build = is_named(function) || !function->size ? 0 : module->identity,
+		.name = cal_function_is_named(function) || !function->size ? function->name : 0,
+		.build = cal_function_is_named(function) || !function->size ? 0 : module->identity,
 		.file = cal_naming_file_key(naming, function->file),
 		.line = precision == BY_LINE ? function->line : 0,
 	};
@@ -333,7 +340,7 @@ void cal_naming_init(struct cal_naming *naming, const struct cal_profile *profil
 	CAL_AUTO_FREE uint8_t *sides = find_module_sides(profile);
 	rank_modules(naming, sides);
 	key_modules(naming);
-	if (profile->rows[CAL_BASELINE][CAL_RUNS].count)
+	if (profile->sides[CAL_BASELINE].ids[CAL_RUNS].count)
 		find_aliases(naming, sides);
 	name_functions(naming);
 }

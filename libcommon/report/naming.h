@@ -33,6 +33,11 @@ uint64_t cal_naming_file_key(struct cal_naming *naming, uint64_t file);
 // Whether two modules are one build, and so share their addresses.
 bool cal_is_same_build(const struct cal_tables *tables, uint64_t module, uint64_t other);
 
+static inline bool cal_function_is_named(const struct cal_function *function)
+{
+	return function->linkage_name || function->file;
+}
+
 static inline const struct cal_function *cal_naming_function(const struct cal_naming *naming, uint64_t key)
 {
 	return cal_function_at(naming->profile->tables, naming->representatives.items[key]);

@@ -8,7 +8,7 @@ enum {
 	MARGIN = 2,
 	GUTTER = 2,
 	NARROWEST_TEXT = 12,
-	COMFORTABLE_TEXT = 20,
+	COMFORTABLE_TEXT = 14,
 	// With no terminal to fit, a longer cell pushes its neighbors aside rather than widen every row.
 	WIDEST_PADDING = 56,
 	MAX_INDENT = 16,
@@ -105,15 +105,17 @@ static void measure(struct page *page)
 	}
 }
 
-// The width of a line if no text were wider than `cap`. The first text column, the subject, may have twice that.
+// The width of a line if no text were wider than `cap`. Essential text may have twice that.
 static size_t capped_width(struct page *page, size_t cap, bool applies)
 {
 	size_t total = MARGIN - GUTTER;
-	size_t share = 2;
 	cal_array_each(shown, &page->columns) {
 		bool is_elastic = shown->column->type < CAL_UUID_COLUMN;
+		size_t share = shown->column->importance == CAL_ESSENTIAL ? 2 : 1;
+		share *= shown->column->type == CAL_CALL_PATH_COLUMN || shown->column->type == CAL_COMMAND_LINE_COLUMN
+				 ? 2
+				 : 1;
 		size_t width = is_elastic ? CAL_MIN(shown->width, cap * share) : shown->width;
-		share -= is_elastic && share > 1;
 		total += GUTTER + width;
 		if (applies)
 			shown->width = width;
@@ -144,12 +146,31 @@ static void fit(struct page *page)
 	capped_width(page, cap, true);
 }
 
+// Writes as many lines of a call path as it has to, and leaves the last in the buffer.
+static void wrap_call_path(struct cal_renderer *renderer, struct cal_buffer *path, size_t margin, size_t width)
+{
+	while (path->count > width) {
+		const char *text = cal_buffer_text(path);
+		const char *cut = strstr(text + 1, CAL_CALLS);
+		for (const char *next = cut; next && (size_t)(next - text) <= width; next = strstr(next + 1, CAL_CALLS))
+			cut = next;
+		if (!cut)
+			return;
+		cal_buffer_append(&renderer->text, text, (size_t)(cut - text));
+		end_line(renderer);
+		pad(&renderer->text, margin);
+		path->count -= (size_t)(cut - text);
+		memmove(path->items, cut, path->count);
+	}
+}
+
 // `row` is SIZE_MAX for the titles.
 static void put_row(struct page *page, size_t row)
 {
 	struct cal_buffer *out = &page->renderer->text;
 	bool is_fitted = page->renderer->width;
-	pad(out, MARGIN);
+	size_t margin = MARGIN;
+	pad(out, margin);
 	cal_array_each(shown, &page->columns) {
 		size_t indent = row == SIZE_MAX
 					? 0
@@ -160,6 +181,9 @@ static void put_row(struct page *page, size_t row)
 			cal_text_append_fitted(&page->cell, cal_display_title(shown->column), limit, SIZE_MAX);
 		else
 			cal_display_cell(page->table, row, shown->index, limit, &page->cell);
+		if (shown->column->type == CAL_CALL_PATH_COLUMN)
+			wrap_call_path(page->renderer, &page->cell, margin, limit);
+		margin += shown->width + GUTTER;
 		size_t slack =
 			shown->width - CAL_MIN(shown->width, indent + cal_text_width(cal_buffer_text(&page->cell)));
 		bool is_left_aligned = cal_column_is_text(shown->column);

@@ -1,4 +1,7 @@
 // Puts a report together: reads the profiles, judges the gates, and renders the views.
+#include <ctype.h>
+#include <strings.h>
+
 #include "gate.h"
 #include "groups.h"
 #include "views.h"
@@ -37,6 +40,11 @@ static struct cal_error *check_settings(const struct cal_report_settings *settin
 {
 	if (settings->gates.count && !settings->baselines.count)
 		return cal_fail_usage("--fail-above needs --baseline");
+	const char *suffix = strrchr(settings->inputs.output_path ?: "", '.') ?: "";
+	if (!strcasecmp(suffix, ".cal"))
+		return cal_fail_usage("a report is no database, and must not take the place of one: choose another -o");
+	if (!settings->format && (!strcasecmp(suffix, ".html") || !strcasecmp(suffix, ".folded")))
+		return cal_fail_usage("there is no format for %s; choose one with --format", suffix);
 	if (format->holds_one_table && settings->views.count > 1)
 		return cal_fail_usage("%s holds one view", format->name);
 	if (shows_records(settings) &&
@@ -58,6 +66,7 @@ static struct cal_error *read_profiles(struct writing *writing)
 {
 	struct cal_report_settings *settings = writing->settings;
 	writing->profile = cal_profile_new(needs_names(settings) ? &settings->symbols : NULL, writing->console);
+	writing->profile->sides[CAL_CURRENT].joins_slices = writing->profile->sides[CAL_BASELINE].joins_slices = true;
 	if (settings->baselines.count) {
 		writing->baseline =
 			(struct cal_inputs){ .filter = &settings->filter, .output_path = settings->inputs.output_path };
@@ -66,10 +75,12 @@ static struct cal_error *read_profiles(struct writing *writing)
 		CAL_TRY(cal_inputs_prepare(&writing->baseline, settings->baselines.items, writing->console));
 		CAL_TRY(cal_profile_read(writing->profile, &writing->baseline, CAL_BASELINE));
 	}
+	size_t matched_count = cal_filter_count_matched(&settings->filter, true);
 	CAL_TRY(cal_profile_read(writing->profile, &settings->inputs, CAL_CURRENT));
 	if (cal_filter_report_unmatched(&settings->filter, writing->console) && settings->gates.count)
 		return cal_fail("a gate cannot pass while a filter matches nothing");
 	cal_analysis_init(&writing->analysis, settings, writing->profile);
+	writing->analysis.filter_matched_unevenly = matched_count != cal_filter_count_matched(&settings->filter, false);
 	return NULL;
 }
 
@@ -88,7 +99,10 @@ static struct cal_error *judge_gates(struct writing *writing, int *status)
 	cal_array_each(item, &settings->gates) {
 		struct cal_gate *gate = *item;
 		CAL_TRY(cal_gate_judge(gate, &writing->analysis));
-		gate->is_on_damage = is_damaged(writing);
+		if (is_damaged(writing))
+			gate->doubt = "The input is incomplete";
+		if (gate->doubt)
+			gate->judgement.verdict = CAL_TOO_NOISY;
 		if (gate->judgement.verdict == CAL_EXCEEDED ||
 		    (gate->judgement.verdict != CAL_PASSED && settings->is_strict))
 			*status = CAL_STATUS_GATE;
@@ -118,15 +132,14 @@ static void explain_columns(struct writing *writing, const struct cal_view_table
 {
 	struct cal_view_table *explanation = &writing->explanation;
 	bool is_for_people = writing->renderer.format->is_for_people;
-	enum cal_importance limit = table->is_brief ? CAL_USEFUL : is_for_people ? CAL_DETAIL : CAL_FOR_PROGRAMS;
+	enum cal_importance limit = table->is_brief ? CAL_WELCOME : is_for_people ? CAL_DETAIL : CAL_FOR_PROGRAMS;
 	cal_array_each(column, &table->columns) {
 		bool has_title = is_for_people && column->title && strcmp(column->title, column->name) != 0;
 		const char *label =
 			has_title ? cal_table_keep(explanation, "%s (%s)", column->title, column->name) : column->name;
 		bool is_new = column->importance <= limit;
 		for (size_t row = 0; row < cal_table_row_count(explanation) && is_new; row++)
-			is_new = strcmp(cal_table_row(explanation, row)[0].text, label) != 0 ||
-				 strcmp(cal_table_row(explanation, row)[1].text, column->meaning) != 0;
+			is_new = strcmp(cal_table_row(explanation, row)[0].text, label) != 0;
 		if (is_new) {
 			cal_table_put_text(explanation, label);
 			cal_table_put_text(explanation, column->meaning);
@@ -144,7 +157,9 @@ static struct cal_cut cut_of(const struct writing *writing, const struct cal_vie
 		.is_lenient = writing->views.count > 1,
 		.by_size_of_change = writing->renderer.format->is_for_people && cal_is_comparison(&writing->analysis),
 		.top = is_cut_by_us ? CAL_MIN(view->brief_rows, settings->top ?: UINT64_MAX) : settings->top,
-		.min_percent = is_cut_by_us && settings->min_percent < 0 ? view->brief_percent : settings->min_percent,
+		.min_percent = is_cut_by_us && settings->min_percent < 0
+				       ? fmax(view->brief_percent, cal_is_comparison(&writing->analysis))
+				       : settings->min_percent,
 	};
 }
 
@@ -191,23 +206,27 @@ static void add_list(struct writing *writing, const struct cal_view_table *list,
 				cal_table_row(list, row)[1].text);
 }
 
-static void add_front_matter(struct writing *writing)
+// The reason for a status belongs in the log too, where the report itself goes elsewhere.
+static void add_gates(struct writing *writing)
 {
 	const struct cal_format *format = writing->renderer.format;
-	bool has_summary = !format->holds_one_table && (writing->is_overview || !format->is_for_people);
-	CAL_SCOPED(cal_view_table) summary;
-	cal_build_summary(&writing->analysis, !has_summary, &summary);
-	add_list(writing, &summary, has_summary);
-	if (!writing->settings->gates.count)
-		return;
-
-	// The reason for a status belongs in the log too, where the report itself goes elsewhere.
 	CAL_SCOPED(cal_view_table) gates;
 	cal_build_gates(&writing->analysis, format->is_for_people, &gates);
 	if (!format->holds_one_table)
 		add_list(writing, &gates, true);
 	if (format != &cal_text_format || !writing->renderer.output->is_standard)
 		add_list(writing, &gates, false);
+}
+
+static void add_front_matter(struct writing *writing)
+{
+	const struct cal_format *format = writing->renderer.format;
+	if (writing->settings->gates.count)
+		add_gates(writing);
+	bool has_summary = !format->holds_one_table && (writing->is_overview || !format->is_for_people);
+	CAL_SCOPED(cal_view_table) summary;
+	cal_build_summary(&writing->analysis, !has_summary, &summary);
+	add_list(writing, &summary, has_summary);
 }
 
 struct view_tables {
@@ -246,6 +265,10 @@ static struct cal_error *render_views(struct writing *writing)
 			continue;
 		cal_renderer_add(&writing->renderer, table);
 		explain_columns(writing, table);
+		if (table->footnote && !writing->renderer.format->is_for_people &&
+		    !isdigit((unsigned char)*table->footnote))
+			cal_console_say(writing->console, "%s",
+					table->footnote); // more than a count of rows that were cut
 	}
 	if (writing->settings->explains_columns)
 		add_list(writing, &writing->explanation, !writing->renderer.format->holds_one_table);

@@ -1,8 +1,6 @@
 // The header of a report: what ran and where, what was measured, and all that the profile lacks.
 #include "views.h"
 
-#include "cal/text.h"
-
 // Less than this is within the error of sampling, or too little to matter.
 #define NOTABLE_PERCENT 1.0
 
@@ -36,11 +34,6 @@ static struct cal_short_text count_text(uint64_t count)
 static struct cal_short_text time_text(double time_ns)
 {
 	return cal_text_duration(llround(time_ns));
-}
-
-static struct cal_short_text amount_text(const struct cal_report_metric *metric, uint64_t amount)
-{
-	return metric->is_time ? time_text((double)amount) : count_text(amount);
 }
 
 // Distinct texts, to be said in an order that does not depend on the inputs'.
@@ -119,8 +112,9 @@ static void append_times(const struct summary *summary, struct cal_buffer *text)
 	if (cpu && cpu->run_counts[summary->side] > 0)
 		cal_buffer_printf(text, "%s%s CPU", count ? ", " : "",
 				  time_text((double)cpu->totals[summary->side] / cpu->run_counts[summary->side]).text);
-	if (cpu && sum.user_ns + sum.kernel_ns && !summary->rows[CAL_SLICES].count)
-		cal_buffer_printf(text, " (%.0f%% in the kernel)",
+	bool is_whole = !summary->analysis->profile->sides[summary->side].slices.count;
+	if (cpu && is_whole && sum.user_ns + sum.kernel_ns >= 2 * CAL_NS_PER_S) // the kernel splits it by its ticks
+		cal_buffer_printf(text, " (about %.0f%% in the kernel)",
 				  100.0 * (double)sum.kernel_ns / (double)(sum.user_ns + sum.kernel_ns));
 	if (text->count && summary->analysis->runs[summary->side].count > 1)
 		cal_buffer_append_text(text, " per run");
@@ -164,19 +158,6 @@ static void describe_runs(const struct summary *summary)
 		say(summary, "Time", "%s", cal_buffer_text(&times));
 }
 
-static bool is_sample_count(const struct cal_tables *tables, uint64_t metric)
-{
-	return !strcmp(cal_string(tables, cal_metric_at(tables, metric)->name), CAL_SAMPLE_COUNT);
-}
-
-static uint64_t count_samples(const struct summary *summary)
-{
-	uint64_t count = 0;
-	cal_array_each(metric, &summary->analysis->code_metrics)
-		count += is_sample_count(summary->tables, metric->id) ? metric->totals[summary->side] : 0;
-	return count;
-}
-
 static void describe_sampling(const struct summary *summary)
 {
 	static const char *const levels[] = { "user and kernel code", "user code only", "kernel code only" };
@@ -185,7 +166,7 @@ static void describe_sampling(const struct summary *summary)
 	cal_array_each(id, &summary->rows[CAL_MEASURES]) {
 		const struct cal_measure *measure = cal_measure_at(tables, *id);
 		const struct cal_metric *metric = cal_metric_at(tables, measure->metric);
-		if (metric->nature != CAL_SAMPLED || is_sample_count(tables, measure->metric))
+		if (metric->nature != CAL_SAMPLED || cal_counts_samples(tables, measure->metric))
 			continue;
 		const char *name = cal_string(tables, metric->name);
 		const char *measurement = cal_string(tables, cal_run_at(tables, measure->run)->measurement);
@@ -199,7 +180,7 @@ static void describe_sampling(const struct summary *summary)
 		else
 			add_phrase(&kinds, "%s in %s (%s)", name, level, measurement);
 	}
-	uint64_t count = count_samples(summary);
+	uint64_t count = cal_count_samples(summary->analysis, summary->side);
 	if (kinds.set.entries.count)
 		say(summary, "Sampled", "%s sample%s of %s", count_text(count).text, cal_text_plural(count),
 		    join(&kinds));
@@ -219,13 +200,13 @@ static void warn_of_unsampled_time(const struct summary *summary, bool has_warni
 		sampled_ns += metric->totals[summary->side];
 		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
 	}
-	if (!is_sampled || cpu->totals[summary->side] <= sampled_ns || has_warnings_only)
+	if (!is_sampled || cpu->totals[summary->side] <= sampled_ns)
 		return;
 	double unsampled_ns = (double)(cpu->totals[summary->side] - sampled_ns);
 	double percent = 100 * unsampled_ns / (double)cpu->totals[summary->side];
-	if (percent >= NOTABLE_PERCENT)
-		say(summary, "Unsampled", "%s of CPU time (%.1f%%), in %stasks that ended between samples",
-		    time_text(unsampled_ns).text, percent,
+	if (percent >= (has_warnings_only ? 10 * NOTABLE_PERCENT : NOTABLE_PERCENT))
+		say(summary, "Unsampled", "%s of CPU time%s (%.1f%%), in %stasks that ended between samples",
+		    time_text(unsampled_ns).text, cpu->run_counts[summary->side] > 1 ? " in all" : "", percent,
 		    lacks_kernel ? "the kernel, which this user may not sample, or in " : "");
 }
 
@@ -242,7 +223,8 @@ static void warn_of_losses(const struct summary *summary)
 		say(summary, "Lost",
 		    "%s samples (%.1f%%), since the recorder fell behind; lower -F or raise 'ulimit -l'",
 		    count_text(sum.lost_samples).text,
-		    100 * (double)sum.lost_samples / (double)(sum.lost_samples + count_samples(summary)));
+		    100 * (double)sum.lost_samples /
+			    (double)(sum.lost_samples + cal_count_samples(summary->analysis, summary->side)));
 	if (sum.lost_records)
 		say(summary, "Lost",
 		    "%s records of processes and mappings, so some samples may lack their module or parent",
@@ -289,6 +271,13 @@ static void warn_of_gaps(const struct summary *summary, const uint64_t *weights,
 		if (gap->kind == CAL_NO_LINES && 100 * (double)weights[gap->module] >= LINES_PERCENT * whole)
 			add_phrase(&lineless, "%s: %s", name, cal_string(tables, gap->reason));
 	}
+	double generated = 0;
+	for (uint64_t id = 1; id <= cal_count(tables, CAL_MODULES); id++)
+		generated +=
+			cal_module_at(tables, id)->kind == CAL_UNKNOWN_MODULE ? 100 * (double)weights[id] / whole : 0;
+	if (generated >= NOTABLE_PERCENT)
+		say(summary, "No names", "%.0f%% is in code that is in no file, such as what a JIT compiler generates",
+		    generated);
 	if (nameless.set.entries.count)
 		say(summary, "No names", "%s. If the same build is elsewhere, see --module-search-path",
 		    join(&nameless));
@@ -317,8 +306,8 @@ static void describe_filters(const struct summary *summary, const struct cal_rep
 {
 	const struct cal_tables *tables = summary->tables;
 	CAL_SCOPED(phrases) filters = { 0 };
-	cal_array_each(id, &summary->rows[CAL_SLICES])
-		add_phrase(&filters, "%s", cal_string(tables, cal_slice_at(tables, *id)->filters));
+	cal_array_each(slice, &summary->analysis->profile->sides[summary->side].slices)
+		add_phrase(&filters, "%s", cal_string(tables, slice->filters));
 	if (!filters.set.entries.count)
 		return;
 	bool is_counted = main;
@@ -328,14 +317,11 @@ static void describe_filters(const struct summary *summary, const struct cal_rep
 		say(summary, "Filtered", "%s; what is left out was not counted", join(&filters));
 		return;
 	}
-	uint64_t left_out = 0;
-	cal_array_each(id, &summary->rows[CAL_OMISSIONS]) {
-		const struct cal_amount *omission = (const void *)cal_rows_at(&tables->rows[CAL_OMISSIONS], *id);
-		left_out += omission->metric == main->id ? omission->value : 0;
-	}
+	uint64_t left_out = cal_left_out(summary->analysis, summary->side, main->id);
 	uint64_t whole = left_out + main->totals[summary->side];
 	say(summary, "Filtered", "%s left out %s (%.1f%%) of %s; percentages are of the rest", join(&filters),
-	    amount_text(main, left_out).text, whole ? 100 * (double)left_out / (double)whole : 0, main->name);
+	    cal_amount_text(main->is_time, (double)left_out).text, whole ? 100 * (double)left_out / (double)whole : 0,
+	    main->name);
 }
 
 static void describe_notes(const struct summary *summary)
@@ -362,6 +348,30 @@ static void warn_of_hidden_metrics(const struct summary *summary)
 	}
 }
 
+static void warn_of_survivors(const struct summary *summary)
+{
+	uint64_t count = 0;
+	cal_each_row(exit, exit, summary->tables, CAL_EXITS)
+		count += exit->outcome == CAL_STILL_RUNNING && cal_process_at(summary->tables, exit->process)->parent;
+	if (count && !cal_is_comparison(summary->analysis))
+		say(summary, "Unfinished", "%s other process%s still running when the recording ended",
+		    count_text(count).text, count > 1 ? "es were" : " was");
+}
+
+static void warn_of_unlike_sides(const struct summary *summary)
+{
+	const struct cal_analysis *analysis = summary->analysis;
+	const struct cal_numbers *old = &analysis->profile->sides[CAL_BASELINE].ids[CAL_RUNS];
+	uint64_t shared = 0;
+	cal_array_each(facts, &analysis->runs[CAL_CURRENT])
+		shared += old->count &&
+			  bsearch(&facts->run, old->items, old->count, sizeof(*old->items), cal_compare_starts);
+	if (shared)
+		say(summary, "Same runs", "%s of the new runs are in the baseline too", count_text(shared).text);
+	if (analysis->omits_kernel)
+		say(summary, "Kernel", "only one side sampled it, so its samples are left out");
+}
+
 void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, struct cal_view_table *table)
 {
 	static const struct cal_column columns[] = {
@@ -375,7 +385,7 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 	const struct cal_report_metric *main = metrics->count ? &metrics->items[metrics->main] : NULL;
 	for (enum cal_side side = 0; side < analysis->side_count; side++) {
 		const struct summary summary = { analysis, analysis->tables, table, side,
-						 analysis->profile->rows[side] };
+						 analysis->profile->sides[side].ids };
 		if (!has_warnings_only) {
 			describe_runs(&summary);
 			describe_sampling(&summary);
@@ -384,6 +394,10 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 		describe_filters(&summary, main);
 		warn_of_unsampled_time(&summary, has_warnings_only);
 		warn_of_losses(&summary);
+		if (side == CAL_CURRENT) {
+			warn_of_survivors(&summary);
+			warn_of_unlike_sides(&summary);
+		}
 		warn_of_hidden_metrics(&summary);
 		if (main)
 			warn_of_code(&summary, main, has_warnings_only);

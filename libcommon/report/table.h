@@ -9,8 +9,9 @@
 enum cal_column_type {
 	// Text. The kinds differ in how they are shortened to fit a terminal.
 	CAL_TEXT_COLUMN,
-	CAL_NAME_COLUMN,      // of a function
-	CAL_FILE_COLUMN,      // a path; for people it is joined with a CAL_LINE_COLUMN after it
+	CAL_NAME_COLUMN, // of a function
+	CAL_FILE_COLUMN, // a path; for people it is joined with a CAL_LINE_COLUMN after it
+	CAL_COMMAND_LINE_COLUMN,
 	CAL_CALL_PATH_COLUMN, // names joined by ';'
 	CAL_UUID_COLUMN,
 	CAL_TAG_COLUMN, // a short word
@@ -28,6 +29,8 @@ enum cal_column_type {
 enum cal_importance {
 	CAL_ESSENTIAL,
 	CAL_USEFUL,
+	CAL_WELCOME, // the least that a brief table shows
+
 	CAL_DETAIL,
 	CAL_FOR_PROGRAMS
 };
@@ -58,7 +61,7 @@ enum cal_layout {
 };
 
 struct cal_row_marks {
-	uint16_t indent; // of the first text column
+	uint16_t indent; // of the last column
 	bool follows_gap;
 };
 

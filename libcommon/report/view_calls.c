@@ -3,7 +3,7 @@
 
 #include "code_view.h"
 
-// Whole paths are too many and too long for an overview, which joins those that end alike.
+// Whole paths are too many and too long for an overview, which joins those that end alike and folds recursion.
 enum {
 	BRIEF_PATH_LENGTH = 5
 };
@@ -79,6 +79,14 @@ static void append_name(struct cal_buffer *path, const struct cal_tables *tables
 		*at = ',';
 }
 
+static uint64_t caller_past_recursion(const struct cal_node *nodes, uint64_t node)
+{
+	uint32_t item = nodes[node].item;
+	while (nodes[node].item == item)
+		node = nodes[node].parent;
+	return node;
+}
+
 // The key's item is a node, and its `other` how many names to show; 0 for all.
 static void put_path(struct cal_code_view *view, struct cal_tally_key key, struct cal_view_table *table)
 {
@@ -86,7 +94,8 @@ static void put_path(struct cal_code_view *view, struct cal_tally_key key, struc
 	CAL_AUTO_ARRAY struct cal_numbers items = { 0 };
 	CAL_AUTO_ARRAY struct cal_buffer path = { 0 };
 	uint64_t node = key.item;
-	for (; nodes[node].item && (!key.other || items.count < key.other); node = nodes[node].parent)
+	for (; nodes[node].item && (!key.other || items.count < key.other);
+	     node = key.other ? caller_past_recursion(nodes, node) : nodes[node].parent)
 		cal_array_push(&items, nodes[node].item);
 	cal_buffer_append_text(&path, nodes[node].item ? "..." : "");
 	while (items.count)
@@ -99,7 +108,7 @@ static uint64_t first_node_with_same_end(struct cal_code_view *view, uint64_t id
 	const struct cal_node *nodes = view->tree.nodes.items;
 	uint64_t key[CAL_ITEM_WIDTH] = { 0 };
 	uint64_t node = id;
-	for (size_t i = 0; i < BRIEF_PATH_LENGTH && nodes[node].item; i++, node = nodes[node].parent)
+	for (size_t i = 0; i < BRIEF_PATH_LENGTH && nodes[node].item; i++, node = caller_past_recursion(nodes, node))
 		key[i] = nodes[node].item;
 	key[BRIEF_PATH_LENGTH] = cal_pair(nodes[id].group, nodes[node].item != 0);
 	uint64_t *first = &cal_array_at(&view->locations, cal_rows_intern(&view->items, key));

@@ -54,13 +54,32 @@ static void put_function(struct cal_code_view *view, struct cal_tally_key key, s
 	cal_put_function(view->analysis, key.item, table);
 }
 
+static bool is_mostly_inlined(const struct cal_analysis *analysis)
+{
+	const struct cal_metrics *metrics = &analysis->code_metrics;
+	const struct cal_series *series = metrics->count ? metrics->items[metrics->main].series[CAL_CURRENT] : NULL;
+	uint64_t inlined = 0;
+	for (size_t i = 0; series && i < series->values.count; i++) {
+		uint64_t location = cal_stack_at(analysis->tables, analysis->profile->sums.items[i].stack)->location;
+		inlined += cal_frame_at(analysis->tables, cal_naming_frame(&analysis->naming, location))->caller
+				   ? series->values.items[i]
+				   : 0;
+	}
+	return series && inlined > metrics->items[metrics->main].totals[CAL_CURRENT] / 2;
+}
+
 struct cal_error *cal_build_functions(struct cal_analysis *analysis, const struct cal_cut *cut,
 				      struct cal_view_table *table)
 {
 	CAL_SCOPED(cal_code_view) view;
 	cal_code_view_init(&view, analysis, cal_requested_grouping(analysis->settings), true, cal_expand_to_functions);
 	view.put_item = put_function;
-	return build(&view, cal_function_columns, cut, table);
+	CAL_TRY(build(&view, cal_function_columns, cut, table));
+	if (table->is_brief && !analysis->settings->has_inlines && is_mostly_inlined(analysis))
+		table->footnote =
+			cal_table_keep(table, "%s%smost samples are in inlined code, which --inlines shows apart",
+				       table->footnote ?: "", table->footnote ? "; " : "");
+	return NULL;
 }
 
 // A comparison knows a line by how far it lies into its function, so that it still matches when the function has moved.

@@ -89,10 +89,16 @@ struct cal_error *cal_build_ranks(struct cal_analysis *analysis, const struct ca
 {
 	CAL_SCOPED(ranks) ranks = { 0 };
 	list_ranks(analysis, &ranks);
-	if (table->is_brief && (ranks.ranks.count < 2 || !analysis->code_metrics.count))
+	bool is_possible = cal_all_runs_have_ranks(analysis) && analysis->code_metrics.count;
+	if (table->is_brief && (ranks.ranks.count < 2 || !is_possible))
 		return NULL;
-	if (!ranks.ranks.count || !analysis->code_metrics.count)
-		return cal_fail("no run has a rank and samples; the view 'ranks' is for runs under mpirun or srun");
+	if (!is_possible)
+		return cal_fail("the view 'ranks' needs samples, and runs that all have a rank from mpirun or srun");
+	uint64_t highest = ranks.ranks.items[ranks.ranks.count - 1].number;
+	table->title = highest == ranks.ranks.count
+			       ? cal_table_keep(table, "Functions across %zu ranks", ranks.ranks.count)
+			       : cal_table_keep(table, "Functions across %zu of at least %lu ranks", ranks.ranks.count,
+						highest);
 	size_t index = 0;
 	CAL_TRY(cal_cut_metric(analysis, &analysis->code_metrics, cut, &index));
 	find_spreads(analysis, index, &ranks);
@@ -105,7 +111,8 @@ struct cal_error *cal_build_ranks(struct cal_analysis *analysis, const struct ca
 		cal_function_columns[2],
 		cal_function_columns[3],
 		{ "slowest_rank", CAL_ID_COLUMN, .title = "slowest", .meaning = "the rank that has the most" },
-		{ "slowest_host", CAL_TEXT_COLUMN, CAL_USEFUL, .title = "its host", .meaning = "where that rank ran" },
+		{ "slowest_host", CAL_TEXT_COLUMN, CAL_USEFUL, .title = "slowest host",
+		  .meaning = "where that rank ran" },
 		{ cal_table_keep(table, "min_%s", metric->name), type, .title = "min",
 		  .meaning = "the least of any rank, per run" },
 		{ cal_table_keep(table, "mean_%s", metric->name), type, .title = "mean",

@@ -10,9 +10,9 @@
 			.title = "status",                                                              \
 			.meaning = "as a shell reports it; known only for the program that was started" \
 	}
-#define WALL_COLUMN(text)                                                                  \
-	{                                                                                  \
-		"wall_ns", CAL_TIME_COLUMN, CAL_USEFUL, .title = "wall", .meaning = (text) \
+#define WALL_COLUMN(text)                                                                   \
+	{                                                                                   \
+		"wall_ns", CAL_TIME_COLUMN, CAL_WELCOME, .title = "wall", .meaning = (text) \
 	}
 
 static void put_uuid(const struct cal_tables *tables, uint64_t run, struct cal_view_table *table)
@@ -45,7 +45,7 @@ struct cal_error *cal_build_runs(struct cal_analysis *analysis, const struct cal
 	static const struct cal_column columns[] = {
 		{ "run", CAL_UUID_COLUMN, CAL_ESSENTIAL, .meaning = "the run's UUID" },
 		{ "host", CAL_TEXT_COLUMN, CAL_USEFUL, .meaning = "the machine that it ran on" },
-		{ "command", CAL_TEXT_COLUMN, CAL_ESSENTIAL, .meaning = "the command that was started" },
+		{ "command", CAL_COMMAND_LINE_COLUMN, CAL_ESSENTIAL, .meaning = "the command that was started" },
 		EXIT_STATUS_COLUMN(CAL_ESSENTIAL),
 		{ "complete", CAL_ID_COLUMN, CAL_USEFUL, .meaning = "1, or 0 if the run is cut short or damaged" },
 		{ "lost_samples", CAL_ID_COLUMN, CAL_DETAIL, .title = "lost",
@@ -68,6 +68,9 @@ struct cal_error *cal_build_runs(struct cal_analysis *analysis, const struct cal
 		for (size_t metric = 0; metric < metrics->count && cal_is_comparison(analysis); metric++)
 			slots[cal_slot(metrics, metric, CAL_BASELINE)] = metrics->items[metric].totals[CAL_BASELINE];
 	}
+	if (tally.keys.count && metrics->count && *cal_tally_own(&tally, 1) == UINT64_MAX)
+		table->footnote =
+			"After a filter, each run's totals need the key 'run', which cal-aggregate has dropped.";
 	cal_table_add_columns(table, columns);
 	const struct cal_tabulation how = {
 		.cut = *cut, .is_each_run = true, .context = analysis, .put_keys = put_run

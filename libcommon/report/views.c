@@ -40,12 +40,13 @@ struct cal_error *cal_views_parse(const char *names, struct cal_views *views)
 void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_views *views)
 {
 	bool is_suggested[CAL_COUNT(all_views)] = { !is_for_people };
+	bool has_ranks = cal_all_runs_have_ranks(analysis) && analysis->code_metrics.count;
 	uint64_t last_list = 0;
 	cal_array_each(facts, &analysis->runs[CAL_CURRENT]) {
 		const struct cal_run *run = cal_run_at(analysis->tables, facts->run);
 		CAL_AUTO_FREE char *list =
 			cal_format("%s,%s", run->views == last_list ? "" : cal_string(analysis->tables, run->views),
-				   run->rank && analysis->code_metrics.count ? "ranks" : "");
+				   has_ranks ? "ranks" : "");
 		last_list = run->views;
 		for (char *rest = list; rest;) {
 			const char *name = cal_next_field(&rest, ',');

@@ -10,6 +10,7 @@
 
 enum {
 	READ_SIZE = 64 * 1024,
+	MAX_LEADING_SIZE = 4 << 20,
 	MAGIC_NUMBER_SIZE = 4,
 	CHECKSUM_FLAG = 1 << 2, // in the byte after the magic number
 };
@@ -75,14 +76,20 @@ static bool agrees(struct cal_bytes bytes, const char *text, size_t size)
 	return !memcmp(bytes.data, text, CAL_MIN(bytes.size, size));
 }
 
-static struct cal_error *check_start(struct cal_bytes bytes)
+// Input that does not start with a marker is a damaged stream if one follows soon enough, and otherwise none at all.
+// *is_decided is false while more must be read to tell.
+static struct cal_error *check_start(const struct cal_frames *frames, bool *is_decided)
 {
-	if (!bytes.size)
-		return cal_error_new(CAL_ERROR_FOREIGN, "the input is empty");
-	if (agrees(bytes, CAL_MARKER, MAGIC_NUMBER_SIZE))
+	struct cal_bytes bytes = unread(frames);
+	*is_decided = bytes.size && (agrees(bytes, CAL_MARKER, MAGIC_NUMBER_SIZE) ||
+				     memmem(bytes.data, bytes.size, CAL_MARKER, CAL_MARKER_SIZE));
+	if (*is_decided)
 		return NULL;
-	bool is_perf_data = bytes.size >= MAGIC_NUMBER_SIZE && agrees(bytes, "PERFILE2", 8);
-	return cal_error_new(CAL_ERROR_FOREIGN, "not a cal database%s", is_perf_data ? " but one of perf's" : "");
+	if (bytes.size >= MAGIC_NUMBER_SIZE && agrees(bytes, "PERFILE2", 8))
+		return cal_error_new(CAL_ERROR_FOREIGN, "not a cal database but one of perf's");
+	if (!frames->at_end && bytes.size < MAX_LEADING_SIZE)
+		return NULL;
+	return cal_error_new(CAL_ERROR_FOREIGN, bytes.size ? "not a cal database" : "the input is empty");
 }
 
 static struct cal_error *decompress(struct cal_frames *frames, struct cal_bytes frame)
@@ -137,8 +144,11 @@ static struct cal_error *take_item(struct cal_frames *frames, enum cal_frames_it
 	if (frames->seeks_marker)
 		skip_to_marker(frames);
 	struct cal_bytes bytes = unread(frames);
-	if (!frames->position && !frames->frame_number && (bytes.size || frames->at_end))
-		CAL_TRY(check_start(bytes));
+	bool is_stream = frames->position || frames->frame_number;
+	if (!is_stream)
+		CAL_TRY(check_start(frames, &is_stream));
+	if (!is_stream)
+		return NULL;
 
 	if (!bytes.size || frames->seeks_marker) {
 		*out = frames->at_end ? CAL_INPUT_END : CAL_INPUT_PAUSE;

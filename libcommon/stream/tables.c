@@ -26,7 +26,7 @@ const struct cal_schema cal_schemas[CAL_TABLE_COUNT] = {
 	[CAL_STRINGS] = { .name = "strings" },
 	[CAL_RUNS] = TABLE("runs", run,
 		STRING(uuid), STRING(host), NUMBER(rank), STRING(command), STRING(measurement), STRING(views),
-		NUMBER(start_unix_ns), STRING(kernel), STRING(processor), NUMBER(cpu_count)),
+		NUMBER(start_unix_ns), STRING(kernel), STRING(processor), NUMBER(cpu_count), STRING(filters)),
 	[CAL_METRICS] = TABLE("metrics", metric,
 		STRING(name), STRING(unit), CHOICE(nature, cal_nature_names), CHOICE(privilege, cal_privilege_names),
 		CHOICE(combine, combine_names), STRING(variant)),
@@ -65,12 +65,10 @@ const struct cal_schema cal_schemas[CAL_TABLE_COUNT] = {
 		ID(module, CAL_MODULES), STRING(file), ADDRESS(hash)),
 	[CAL_GAPS] = TABLE("gaps", gap,
 		ID(module, CAL_MODULES), CHOICE(kind, gap_kinds), STRING(reason)),
-	[CAL_SLICES] = TABLE("slices", slice,
-		ID(run, CAL_RUNS), STRING(filters)),
 	[CAL_OMISSIONS] = TABLE("omissions", amount,
-		ID(run, CAL_RUNS), STRING(filters), ID(metric, CAL_METRICS), NUMBER(value)),
+		ID(run, CAL_RUNS), ID(metric, CAL_METRICS), NUMBER(value)),
 	[CAL_TOTALS] = TABLE("totals", amount,
-		ID(run, CAL_RUNS), STRING(filters), ID(metric, CAL_METRICS), NUMBER(value)),
+		ID(run, CAL_RUNS), ID(metric, CAL_METRICS), NUMBER(value)),
 };
 // clang-format on
 

@@ -10,7 +10,7 @@
 bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command)
 {
 	CAL_AUTO_FREE char *path = cal_format("/proc/%d/cmdline", pid);
-	return cal_read_file(path, limit, command) && command->count;
+	return cal_read_file(path, limit, command);
 }
 
 bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns)

@@ -20,7 +20,7 @@ struct cal_program {
 	int signals;
 	struct cal_witness witness;
 	pid_t pid;
-	bool was_interrupted;
+	size_t interruptions;
 };
 
 struct cal_error *cal_program_prepare(struct cal_program **out)
@@ -105,30 +105,50 @@ static void pass_signals_on(struct cal_program *program)
 		int number = (int)info.ssi_signo;
 		if (number == SIGCHLD)
 			continue;
-		program->was_interrupted |=
+		program->interruptions +=
 			number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 		// A signal from the program is meant for its parent.
-		if (!cal_witness_saw(&program->witness, number) && (pid_t)info.ssi_pid != program->pid)
+		if (!cal_witness_saw(&program->witness, number) && program->pid && (pid_t)info.ssi_pid != program->pid)
 			kill(program->pid, number);
 	}
 }
 
-enum cal_program_event cal_program_wait(struct cal_program *program, int descriptor, uint64_t deadline_ns,
-					struct cal_program_end *end)
+// Returns whether the descriptor is ready, rather than a signal.
+static bool await(const struct cal_program *program, int descriptor)
 {
-	for (;;) {
+	struct pollfd waits[] = { { .fd = program->signals, .events = POLLIN },
+				  { .fd = descriptor, .events = POLLIN } };
+	return poll(waits, CAL_COUNT(waits), -1) > 0 && waits[1].revents;
+}
+
+bool cal_program_wait(struct cal_program *program, int descriptor, struct cal_program_end *end)
+{
+	do {
 		pass_signals_on(program);
 		if (wait4(program->pid, &end->wait_status, WNOHANG, &end->usage) == program->pid) {
-			end->was_interrupted = program->was_interrupted;
-			return CAL_PROGRAM_ENDED;
+			program->pid = 0;
+			return true;
 		}
-		struct pollfd waits[] = { { .fd = program->signals, .events = POLLIN },
-					  { .fd = descriptor, .events = POLLIN } };
-		if (cal_poll_until(waits, CAL_COUNT(waits), deadline_ns) == 0)
-			return CAL_PROGRAM_TIMED_OUT;
-		if (waits[1].revents)
-			return CAL_PROGRAM_DESCRIPTOR_READY;
+	} while (!await(program, descriptor));
+	return false;
+}
+
+bool cal_program_outwait(struct cal_program *program, int descriptor)
+{
+	uint64_t patience_ns = cal_monotonic_ns() + CAL_NS_PER_S;
+	while (!await(program, descriptor)) {
+		size_t before = program->interruptions;
+		pass_signals_on(program);
+		if (program->interruptions > before && cal_monotonic_ns() > patience_ns)
+			return false;
 	}
+	return true;
+}
+
+bool cal_program_was_interrupted(struct cal_program *program)
+{
+	pass_signals_on(program);
+	return program->interruptions;
 }
 
 int cal_program_status(int wait_status)

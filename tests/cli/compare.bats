@@ -82,7 +82,8 @@ Run(2, program="/b/new-name", build="2", shift=7, directory="/b/src").add("main;
 	gate 3 cpu_ns:30%@work
 	gate 0 'cpu_ns:30%@*'
 	gate 0 samples:5%@steady --strict
-	gate 0 cpu_ns:5%@main
+	gate 1 cpu_ns:5%@main
+	has "$output" 'no cost of its own; total_cpu_ns'
 	gate 3 total_cpu_ns:5%@main
 	gate 0 'total_cpu_ns:25%@[mw]*' --strict
 }
@@ -114,6 +115,47 @@ Run(2, program="/b/new-name", build="2", shift=7, directory="/b/src").add("main;
 	runs new.cal '50 50 50' 'exact="calls"'
 	gate 1 cpu_ns:5%
 	has "$output" 'no cpu_ns in the new runs'
+}
+
+@test "nor on a lost name, unlike filters or rates, flat runs, lost samples or a short recording" {
+	runs old.cal '50 50 50'
+	make_up 'def save(name, change, **options):
+    with open(name, "wb") as file:
+        for i in range(3): run = Run((name, i), **options); change(run); file.write(run.finish())
+both = lambda run: run.add("main;work", 50).add("main;steady", 50)
+save("renamed.cal", lambda run: run.add("main;labor", 99))
+save("flat.cal", lambda run: run.add("main", 99))
+save("fast.cal", both, period=250000)
+save("lossy.cal", lambda run: both(run).ending.update(lost_samples=100))
+save("short.cal", lambda run: both(run).ending.update(outcome=4))'
+	runs same.cal '50 50 50'
+	cal-merge --thread nothing -o empty.cal same.cal
+	cal-merge --module-exclude libc -o filtered.cal same.cal
+	while read -r expected database limit message; do
+		run "-$expected" cal-report --strict --baseline old.cal --fail-above "$limit" "$database"
+		has "$output" "$message"
+	done <<-END
+		1 renamed.cal cpu_ns:5%@work no function in the new runs
+		1 flat.cal total_cpu_ns:5%@main totals need call stacks
+		1 fast.cal samples:5% different rates
+		1 empty.cal cpu_ns:5% filtered differently
+		1 filtered.cal cpu_ns:5% filtered differently
+		3 lossy.cal cpu_ns:5%@work undecided .*Samples were lost
+		3 short.cal cpu_ns:5% undecided .*ended before its program
+	END
+}
+
+@test "ranks that differ from one another are no noise" {
+	make_up 'for name, factor in ("old", 2), ("new", 3):
+    open(name + ".cal", "wb").write(b"".join(Run((name, rank, i), rank=rank).add("main", factor * (10 + 20 * rank) + i).finish() for rank in range(3) for i in range(3)))'
+	gate 3 cpu_ns:30%
+}
+
+@test "a side that could not sample the kernel is compared in user code" {
+	runs old.cal '48 50 52'
+	runs new.cal '88 90 92' privilege=1
+	gate 3 cpu_ns:5%@work
+	has "$output" 'only one side sampled it'
 }
 
 @test "the verdict is in every format, and the report is written" {

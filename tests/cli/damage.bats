@@ -83,10 +83,10 @@ save("past", varint(8) + varint(1000))'
 
 @test "a failed write leaves the old output as it was" {
 	mkdir out
-	echo old >out/a.cal
+	echo old >out/a
 	for tool in cal-merge cal-symbolize cal-report; do
-		run -1 bash -c "ulimit -f 1; $tool -o out/a.cal '$GOLDEN/merged.cal' '$GOLDEN/parts.cal' 2>&1 | cat; exit \$PIPESTATUS"
-		has "$output" 'cannot write out/a.cal: File too large'
-		same "$(ls -A out) $(cat out/a.cal)" 'a.cal old'
+		run -1 bash -c "ulimit -f 1; $tool -o out/a '$GOLDEN/merged.cal' '$GOLDEN/parts.cal' 2>&1 | cat; exit \$PIPESTATUS"
+		has "$output" 'cannot write out/a: File too large'
+		same "$(ls -A out) $(cat out/a)" 'a old'
 	done
 }

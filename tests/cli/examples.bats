@@ -45,6 +45,7 @@ primes() {
 	HOME=$SCRATCH FAN_IN=3 "$ROOT/examples/tree-reduce.sh" 'some runs' sum.cal
 	same "$(cal-report --format json sum.cal)" "$(cal-aggregate 'some runs' | cal-report --format json)"
 	truncate -s -5 'some runs/3.cal'
+	: >'some runs/alone.cal'
 	HOME=$SCRATCH FAN_IN=3 run -4 "$ROOT/examples/tree-reduce.sh" 'some runs' sum.cal
 	same "$(query "select sum(samples) from t" sum.cal)" 461
 }

@@ -29,11 +29,19 @@ Run(3, privilege=1).add("main;a", 7).save("user.cal"); Run(4, exact="calls").add
 	cal-merge --module-include libc -o in.cal a.cal
 	cal-merge --module-exclude libc -o out.cal a.cal
 	same "$(query "select samples from t" --view runs in.cal out.cal in.cal)" 15
+	same "$(cal-merge in.cal out.cal | cal-aggregate | query "select samples from t" --view runs)" 15
+	same "$({ cal-merge --time 0:1 a.cal && cal-merge --time :1000ms a.cal; } | query "select samples from t" --view runs)" 15
 	run -1 cal-report in.cal a.cal
 	has "$output" 'would count twice'
 	cal-aggregate -o sum.cal a.cal b.cal
 	same "$(query "select sum(samples) from t" sum.cal a.cal)" 16
 	run -1 cal-report a.cal sum.cal
+	same "$(cal-merge in.cal b.cal | cal-aggregate | query "select cpu_ns from t" --view executables)" 6000000
+
+	make_up 'r = Run(1).add("main;a", 10); r.flush(); open("cut.cal", "wb").write(b"".join(r.frames))'
+	same "$(query "select samples from t" --view runs a.cal cut.cal)" 15
+	run -1 cal-report cut.cal a.cal
+	has "$output" 'leave out the cut copy'
 }
 
 @test "directories and lists stand for their databases, within few descriptors" {
@@ -43,7 +51,7 @@ Run("x").add("main", 1).save("runs/more/a b.cal")'
 	echo ignored >runs/notes.txt
 	same "$(ulimit -n 32 && cal-merge runs | query "select samples from t")" 301
 	printf '\xef\xbb\xbfruns/1.cal\r\n\r\n  runs/2.cal \r\n"runs/more/a b.cal"' >list
-	same "$(query "select samples from t" --files-from list runs/3.cal)" 4
+	same "$(query "select samples from t" --files-from list --files-from <(echo runs/4.cal) runs/3.cal)" 5
 	same "$(find runs -name '1*.cal' -print0 | cal-aggregate --files-from - | query "select samples from t")" 111
 	mkdir empty
 	run -1 cal-merge -o out.cal empty
@@ -173,5 +181,5 @@ r.save("a.cal")'
 	sql='select function, min_samples, mean_samples, max_samples, slowest_rank, slowest_host from t'
 	same "$(query "$sql" --view ranks --sort-by samples ./?.cal)" "$expected"
 	same "$(cal-aggregate --by rank,function ./?.cal | query "$sql" --view ranks --sort-by samples)" "$expected"
-	has "$(cal-report ./?.cal)" 'Functions across ranks'
+	has "$(cal-report ./?.cal)" 'Functions across 4 ranks'
 }

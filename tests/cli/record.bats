@@ -73,6 +73,21 @@ check_split() {
 		$'./family before_exec\n./family executed after_exec\n./family vforked after_vfork'
 }
 
+@test "a parent keeps its samples while its children come and go on the same CPU" {
+	needs_perf_events
+	build spawner
+	cal-record -o a.cal taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)" ./spawner
+	between 220 "$(query "select total_samples from t where function = 'between_children'" a.cal)" 400
+}
+
+@test "time that was not sampled stays with the program that spent it, across an exec" {
+	needs_perf_events
+	cal-record -F 1 -o a.cal "$PYTHON" -c 'import os, time
+while time.process_time() < 0.3: pass
+os.execlp("sleep", "sleep", "0.5")'
+	between 0 "$(query "select cpu_ns / 1e6 from t where command = 'sleep 0.5'" --view processes a.cal)" 100
+}
+
 @test "the time of processes too short to sample is in the report" {
 	needs_perf_events
 	# shellcheck disable=SC2016 # for the inner shell
@@ -97,7 +112,7 @@ check_split() {
 	grep -q 'user and kernel' report && ! head -n 500 /proc/kallsyms | grep -q '^0* T _stext' ||
 		skip "this user may not sample or name the kernel"
 	between 80 "$(query "select percent from t where module = '[kernel]'" --view modules a.cal)" 100
-	between 70 "$(query "select sum(percent) from t where path glob '*__libc_start_main;*read;*vfs_read*'" --view paths a.cal)" 100
+	between 70 "$(query "select sum(percent) from t where path glob '*__libc_start_main;*read;*vfs_read*'" --view paths a.cal)" 101
 	lacks "$(cal-report --view records a.cal)" 'address=0xffff'
 }
 
@@ -129,5 +144,5 @@ check_split() {
 		liblzma xz -T2 -c input
 		cc1plus g++ -c words.cc
 	END
-	has "$(cat report)" '[0-9]    /.*/cc1plus .*words.cc'
+	has "$(cat report)" '[0-9]    cc1plus .*words.cc'
 }

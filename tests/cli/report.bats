@@ -76,7 +76,7 @@ r.spend(25000000).save("a.cal")'
 	same "$(query "select group_concat(function) from t" --min-percent 9 "$db")" parse,memcpy,main
 	same "$(query "select group_concat(function) from t" --sort-by total_samples --top 3 "$db")" main,_start,parse
 	same "$(query "select function, round(percent) from t" --sort-by page-faults --top 1 "$GOLDEN/merged.cal")" 'main|78.0'
-	has "$(cal-report --view functions --top 1 "$db")" '6 more rows, with 54.5%'
+	has "$(cal-report --view functions --top 1 "$db")" '6 more rows, with 54.5% of the total'
 	run -2 cal-report --sort-by cycles "$db"
 	has "$output" "no metric 'cycles'; there are: samples, cpu_ns"
 }
@@ -87,7 +87,7 @@ r.spend(25000000).save("a.cal")'
 			"$(query "select samples, cpu_ns from t" --view "$view" "$GOLDEN/merged.cal")"
 	done
 	cal-report -o report.JSON "$GOLDEN/merged.cal"
-	same "$(jq -c keys_unsorted report.JSON)" '["summary","runs","processes","executables","threads","modules","functions","paths","ranks"]'
+	same "$(jq -c keys_unsorted report.JSON)" '["summary","runs","processes","executables","threads","modules","functions","paths"]'
 }
 
 @test "names stay text in every format" {

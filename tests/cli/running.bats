@@ -195,11 +195,23 @@ has_ended() {
 	between 0 "$(query "select 100.0 * lost_samples / samples from t where complete" --view runs a.cal)" 10
 }
 
+@test "two recorders cannot share a file" {
+	needs_perf_events
+	build listener
+	cal-record -o a.cal ./listener &
+	eventually test -e ready
+	run -125 cal-record -o a.cal true
+	kill "$(cat ready)"
+	wait $! || true
+	has "$output" 'another recorder is writing a.cal'
+	same "$(query "select command from t" --view runs a.cal)" ./listener
+}
+
 @test "a daemon left behind does not hold the report up" {
 	needs_perf_events
 	cal-record sh -c 'sleep 60 >/dev/null 2>&1 3>&- & echo $! >pid' | cal-report >report
 	kill "$(cat pid)"
-	has "$(cat report)" 'exit status 0'
+	has "$(cat report)" 'Unfinished +1 other process was still running'
 }
 
 @test "--repeat gives each run the same input, and the first bad status" {

@@ -122,6 +122,17 @@ plugin_program() {
 	same "$(query "select group_concat(function) from (select * from t where samples > 50 order by 2)" a.cal)" first,other
 }
 
+@test "a binary that is overwritten in mid-pipeline lends its lines to no earlier sample" {
+	needs_perf_events
+	for name in first other; do
+		sed 's/SPIN_MS(100)/SPIN_MS(1300)/' "$ROOT/tests/programs/plugin.c" >"$name.c"
+		build host "$name.c" "-I$ROOT/tests/programs"
+		mv host "$name"
+	done
+	cal-record sh -c './first; cp other first' | cal-symbolize -o a.cal
+	same "$(query "select distinct substr(file, -7) from t where function = 'work' and samples and file glob '*.c'" --view lines a.cal)" first.c
+}
+
 @test "a symbolized database reports without the binaries" {
 	needs_perf_events
 	plugin_program first

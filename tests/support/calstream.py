@@ -8,7 +8,7 @@ MAX_ROWS = 16384
 
 # Each table's columns. A name that ends in "$" is a string.
 TABLES = {
-    "runs": "uuid$ host$ rank command$ measurement$ views$ start_unix_ns kernel$ processor$ cpu_count",
+    "runs": "uuid$ host$ rank command$ measurement$ views$ start_unix_ns kernel$ processor$ cpu_count filters$",
     "metrics": "name$ unit$ nature privilege combine variant$",
     "labels": "name$ type",
     "modules": "kind path$ identity$ size modified_unix_ns",
@@ -26,9 +26,8 @@ TABLES = {
     "code": "function bytes$ address_bits",
     "sources": "module file$ hash",
     "gaps": "module kind reason$",
-    "slices": "run filters$",
-    "omissions": "run filters$ metric value",
-    "totals": "run filters$ metric value",
+    "omissions": "run metric value",
+    "totals": "run metric value",
 }
 SAMPLED, MEASURED, EXACT = 0, 1, 2
 
@@ -155,6 +154,7 @@ class Run(Part):
         self.root = self.process(100, program)
         self.main = self.thread(self.root, 100, program.rsplit("/", 1)[-1][:15])
         self.cpu_ns = {}
+        self.ending = {"outcome": 1}
         self.time_us = 0
 
     def process(self, pid, executable, *arguments, parent=0, origin=None):
@@ -219,7 +219,7 @@ class Run(Part):
             self.samples([(thread, 0, cpu_ns) for thread, cpu_ns in self.cpu_ns.items()], [self.measured])
         wall_ns = sum(self.cpu_ns.values())
         self.row("exits", process=self.root, end_ns=wall_ns, outcome=1, code=self.status)
-        self.row("endings", run=self.run, wall_ns=wall_ns, outcome=1, code=self.status)
+        self.row("endings", run=self.run, wall_ns=wall_ns, code=self.status, **self.ending)
         return super().finish()
 
     def save(self, path):

@@ -51,8 +51,6 @@ def flip(data):
         status, samples, message = report(flipped)
         if status == 0:
             assert tool("cal-report --view records", flipped).stdout == whole, at
-        elif at < 4:
-            assert status == 1 and b"not a cal database" in message, at
         else:
             assert status == 4 and samples in ((10, 60, 106) if at < second_part else (100,)), (at, status, samples, message)
 

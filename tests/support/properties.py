@@ -83,7 +83,8 @@ def check_filtering(data):
         timeless = "--time" in one  # exact counts have no times, and fall in neither half
         expected = +collections.Counter({key: value for key, value in whole.items() if not (timeless and key[1] == "calls")})
         assert halves[0] + halves[1] == expected, one
-        assert amounts("--view paths", tool(f"cal-merge {one}", data) + tool(f"cal-aggregate {other}", data)) == expected, one
+        slices = tool(f"cal-merge {one}", data) + tool(f"cal-aggregate {other}", data)
+        assert amounts("--view paths", slices) == amounts("--view paths", tool("cal-merge", slices)) == expected, one
         assert amounts("--view paths", tool(f"cal-aggregate {one}", data)) == halves[0], one
 
 

@@ -15,6 +15,7 @@ TEST(names_are_demangled_and_lose_their_suffixes)
 		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
 		{ "_ZN4core3fmt5write17hfedcba9876543210E.llvm.123", "core::fmt::write" },
 		{ "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
+		{ "_ZN35_$LT$r..part..S$u20$as$u20$r..T$GT$2go17h0123456789abcdefE", "<r::part::S as r::T>::go" },
 		{ "f", "f" },
 	};
 	for (size_t i = 0; i < CAL_COUNT(cases); i++) {

@@ -83,13 +83,15 @@ TEST(a_ring_wraps_trims_stacks_and_keeps_what_is_too_new)
 
 	CAL_AUTO(cal_chunk) chunk = CAL_NEW(struct cal_chunk);
 	CAL_AUTO_ARRAY struct cal_buffer scratch = { 0 };
-	cal_ring_drain(&ring, 20, chunk, &scratch);
+	chunk->horizon_ns = 20;
+	cal_ring_drain(&ring, chunk, &scratch);
 	assert_int_equal(ring.lost, 7);
 	assert_int_equal(chunk->records.count, 1);
 	struct cal_bytes stack = chunk->records.items[0].pieces[CAL_PIECE_STACK];
 	assert_int_equal(stack.size, 16);
 	assert_memory_equal(stack.data, ((uint64_t[]){ 0xaa, 0xbb }), 16);
-	cal_ring_drain(&ring, 40, chunk, &scratch);
+	chunk->horizon_ns = 40;
+	cal_ring_drain(&ring, chunk, &scratch);
 	assert_int_equal(chunk->records.count, 2);
 	assert_int_equal(fake.control.data_tail, fake.control.data_head);
 }

@@ -1,0 +1,34 @@
+#include "commands.h"
+
+#include "cal/target.h"
+
+enum {
+	MAX_COMMAND_SIZE = 64 * 1024
+};
+
+// A process that has ended, but has not been waited for, has an empty command line for good.
+#define PATIENCE_NS CAL_NS_PER_S
+
+void cal_commands_read(struct cal_commands *unread, struct cal_chunk *chunk)
+{
+	cal_array_each(record, &chunk->records)
+		if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+			cal_array_push(unread, (struct cal_unread_command){ record->pid, record->time_ns });
+
+	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
+	size_t kept = 0;
+	cal_array_each(exec, unread) {
+		if (!cal_proc_command((pid_t)exec->pid, MAX_COMMAND_SIZE, &command))
+			continue;
+		if (!command.count && chunk->horizon_ns - exec->exec_ns < PATIENCE_NS)
+			unread->items[kept++] = *exec;
+		struct cal_kernel_record record = { .type = CAL_RECORD_COMMAND,
+						    .time_ns = chunk->horizon_ns,
+						    .pid = (uint32_t)exec->pid };
+		record.pieces[CAL_PIECE_NAME] = cal_buffer_bytes(&command);
+		record.count = cal_monotonic_ns();
+		if (command.count)
+			cal_chunk_add(chunk, record);
+	}
+	unread->count = kept;
+}
