@@ -42,8 +42,11 @@ $(BUILD)/libraries-found: $(if $(filter setup,$(MAKECMDGOALS)),| setup)
 	@mkdir -p $(@D) && touch $@
 
 # The built-in measurements become rows of a table: { "name", "text" }.
-$(BUILD)/libcommon/events/measurement.o: $(BUILD)/embedded/measurements.inc
+EMBEDDED := $(BUILD)/embedded/measurements.inc $(BUILD)/embedded/defaults.inc
+$(BUILD)/libcommon/events/measurement.o: $(EMBEDDED)
 $(BUILD)/embedded/measurements.inc: $(sort $(wildcard libcommon/events/measurements/*.ini))
+$(BUILD)/embedded/defaults.inc: libcommon/events/defaults.ini
+$(EMBEDDED):
 	@mkdir -p $(@D)
 	@for file in $^; do \
 		echo "{ \"$$(basename "$$file" .ini)\","; sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' "$$file"; echo '},'; \

@@ -11,7 +11,8 @@ struct settings {
 static const struct cal_option options[] = {
 	{ "by", 0, "KEY,...", cal_parse_keys, offsetof(struct settings, kept_keys),
 	  "what to keep apart (executable,thread,stack), of: run, host, rank, process, executable, thread, stack, "
-	  "location, function, module" },
+	  "location, function, module",
+	  0 },
 	{ 0 },
 };
 

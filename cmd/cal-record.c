@@ -9,18 +9,10 @@ struct settings {
 
 #define FIELD(member) offsetof(struct settings, member)
 
-static struct cal_error *parse_duration(const char *text, void *field)
-{
-	CAL_TRY(cal_parse_time(text, field));
-	return *(uint64_t *)field ? NULL : cal_fail_usage("nothing can be sampled in no time");
-}
-
 static const struct cal_option options[] = {
-	{ "duration", 0, "TIME", parse_duration, FIELD(record.duration_ns), "stop measuring after 10s, 500ms, 2m" },
-	{ "repeat", 0, "N", cal_parse_positive, FIELD(record.run_count), "record N runs in one database" },
-	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE" },
+	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE", CAL_NOT_IN_FILES },
 	{ "program-output", 0, "FILE", cal_parse_text, FIELD(record.program_output),
-	  "send the program's standard output to FILE" },
+	  "send the program's standard output to FILE", CAL_NOT_IN_FILES },
 	{ 0 },
 };
 
@@ -49,6 +41,7 @@ int main(int argc, char **argv)
 		.summary = "Start a program, and sample where it and its children spend CPU time.",
 		.groups = groups,
 		.starts_program = true,
+		.gather = cal_measurement_gather,
 		.run = run,
 	};
 	struct settings settings = { 0 };

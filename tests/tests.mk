@@ -33,7 +33,7 @@ lint: | $(BUILD)/libraries-found
 
 tidy: $(C_FILES:%=$(BUILD)/tidy/%.ok)
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(OTHER_C_FILES) $(BUILD)/embedded/measurements.inc
+$(BUILD)/tidy/%.ok: % .clang-tidy $(OTHER_C_FILES) $(EMBEDDED)
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(INCLUDES) >$@ 2>&1 || { cat $@; exit 1; }
 

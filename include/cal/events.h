@@ -1,48 +1,112 @@
-// What to measure: events by name, the definitions of measurements, and the one door to perf_event_open.
+// Events by name, and the one door to perf_event_open.
 #pragma once
 
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <sys/types.h>
 
-#include "cal/options.h"
+#include "cal/arena.h"
+#include "cal/array.h"
+#include "cal/error.h"
 
-struct cal_event {
-	char name[128];			   // as reports show it
-	struct perf_event_attr attributes; // what selects the event; the rest is zero
-	bool is_clock;			   // it counts nanoseconds of CPU time
-};
-
-CAL_CHECKED struct cal_error *cal_event_resolve(const char *name, struct cal_event *out);
+// The seam: tests link their own of these two, to stand in for hardware.
 
 // Returns a close-on-exec descriptor, or -1 with errno set.
 int cal_perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu);
+
+// Where sysfs is.
+const char *cal_sysfs_path(void);
 
 // Says why the kernel refused to open the named event with errno `cause`, and what would help.
 CAL_CHECKED struct cal_error *cal_perf_explain(const struct perf_event_attr *attributes, const char *name, int cause)
 	__attribute__((returns_nonnull));
 
-// Zeroed fields are not set.
-struct cal_sampling {
-	uint64_t period;
-	bool period_is_time; // in nanoseconds, rather than in events
-	bool has_variation;
-	double variation; // a percentage, or if `variation_is_absolute` an amount like the period
-	bool variation_is_absolute;
-	char event[128];
+enum cal_event_source {
+	CAL_GENERIC_EVENT,
+	CAL_SYSFS_EVENT,
+	CAL_LIBRARY_EVENT,
+	CAL_TRACEPOINT
 };
 
-struct cal_measurement {
+struct cal_event_entry {
+	enum cal_event_source source;
 	const char *name;
-	const char *description;
-	const char *views; // the sections of its default report
-	bool has_call_stacks;
-	struct cal_sampling sampling;
+	const char *other_name; // or NULL
+	const char *unit;	// the PMU, or for a generic event its kind
+	const char *meaning;
+	const char *initials; // with a number if an earlier entry has the same
+	int index;	      // in its source
+};
+
+// The events that have names. It is read from the sources as far as a search needs. There is one at a time.
+struct cal_catalog {
+	const char *other_processor; // set by the caller: libpfm4's name of one to list instead of this; or NULL
+	CAL_ARRAY(struct cal_event_entry) entries;
+	unsigned read_sources; // how many
+	bool has_library;
 	struct cal_arena arena;
 };
 
-// The options that choose a measurement and change it. Their fields are a struct cal_measurement.
-extern const struct cal_option cal_measurement_options[];
+// Reads all sources, the tracepoints only if asked. It moves the entries.
+CAL_CHECKED struct cal_error *cal_catalog_read(struct cal_catalog *catalog, bool with_tracepoints);
+void cal_catalog_release(struct cal_catalog *catalog);
 
-// Reads the definition that `request` names, and applies the rest of `request` over it.
-CAL_CHECKED struct cal_error *cal_measurement_load(const struct cal_measurement *request, struct cal_measurement *out);
-void cal_measurement_release(struct cal_measurement *measurement);
+// Whether this user may read tracefs.
+bool cal_tracepoints_are_visible(void);
+
+enum cal_level {
+	CAL_BEST_LEVEL,
+	CAL_USER_CODE,
+	CAL_KERNEL_CODE,
+	CAL_ALL_CODE
+};
+
+// How one kind of core counts an event.
+struct cal_encoding {
+	uint32_t type;
+	uint64_t configs[3];
+	bool is_for_some_cpus;
+	cpu_set_t cpus;
+};
+
+enum {
+	CAL_MAX_CORE_TYPES = 3,
+	CAL_TRIAL_PERIOD = 1 << 20, // any unit that samples at all takes it
+};
+
+struct cal_event {
+	char name[128];		      // as reports show it
+	struct cal_event_entry entry; // zeroed for a code; its texts are the catalog's
+	size_t encoding_count;
+	struct cal_encoding encodings[CAL_MAX_CORE_TYPES];
+	enum cal_level level;
+	unsigned precision;
+	bool is_clock;		// it counts nanoseconds of CPU time
+	bool is_only_in_kernel; // so in user code it would count nothing
+	bool is_foreign;	// it is another processor's
+};
+
+// Takes a name, a unique prefix, initials, rCODE, PMU/TERMS/, SYSTEM:TRACEPOINT or libpfm4's NAME:MASK, each
+// perhaps followed by :user, :kernel or :all. If only the masks are wrong, `out` still gets its name and entry.
+CAL_CHECKED struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out);
+
+// With the first of its unit masks, if it needs one.
+CAL_CHECKED struct cal_error *cal_event_of_entry(struct cal_catalog *catalog, const struct cal_event_entry *entry,
+						 struct cal_event *out);
+
+// `base` with the event's selection, level and precision.
+struct perf_event_attr cal_event_attributes(const struct cal_event *event, size_t encoding,
+					    struct perf_event_attr base);
+
+// Finds out whether this user can open the event with `base`, here, and settles its level.
+CAL_CHECKED struct cal_error *cal_event_try(struct cal_event *event, struct perf_event_attr base);
+
+// The encoding for a CPU; `encoding_count` if it has none.
+size_t cal_event_encoding_for(const struct cal_event *event, int cpu);
+
+// Calls `found` for each of the unit masks and modifiers of an entry of libpfm4's.
+void cal_event_each_attribute(const struct cal_event_entry *entry,
+			      void (*found)(void *context, bool is_mask, const char *name, const char *meaning),
+			      void *context);
+
+void cal_online_cpus(struct cal_numbers *cpus);

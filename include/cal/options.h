@@ -1,7 +1,6 @@
 // One table of options serves the command line, settings files and --help.
 #pragma once
 
-#include "cal/arena.h"
 #include "cal/array.h"
 #include "cal/console.h"
 #include "cal/error.h"
@@ -9,14 +8,21 @@
 // Stores `text` in `field`. It is NULL for a flag on the command line, and otherwise outlives the settings.
 typedef struct cal_error *cal_option_parser(const char *text, void *field);
 
+enum cal_option_flags {
+	CAL_NOT_IN_FILES = 1 << 0,    // it chooses a file to write, which a settings file must not
+	CAL_ADDS_UP = 1 << 1,	      // repeating it adds to a list, but a higher source's list replaces a lower one's
+	CAL_NAMES_NEXT_FILE = 1 << 2, // of settings, which cannot set it again
+};
+
 // A table ends with a zeroed option.
 struct cal_option {
 	const char *name;
 	char letter;
 	const char *value_name; // NULL for a flag
 	cal_option_parser *parse;
-	size_t offset; // of the field
-	const char *help;
+	size_t offset;	  // of the field
+	const char *help; // NULL for one that only files set
+	unsigned flags;
 };
 
 // A table whose fields lie `offset` bytes into the tool's settings. A list ends with a zeroed group.
@@ -46,9 +52,22 @@ char *cal_next_field(char **rest, char separator);
 // Removes one pair of quotes from around the text, in place.
 char *cal_unquote(char *text);
 
-// Applies the "name = value" lines of a settings file. The values are kept in `arena`.
-CAL_CHECKED struct cal_error *cal_settings_apply(const char *text, const struct cal_option *options, void *fields,
-						 struct cal_arena *arena);
+// The values that a tool has been given, not yet applied: the command line's, then those of ever lower sources.
+struct cal_settings;
+
+// Adds the "name = value" lines of a settings file below all that is there. `origin` names it in messages.
+CAL_CHECKED struct cal_error *cal_settings_add(struct cal_settings *settings, const char *origin, const char *text);
+
+// For reading files apart from any command line, into `fields`. Their texts last as long as the settings.
+struct cal_settings *cal_settings_new(const struct cal_option *options, void *fields);
+void cal_settings_free(struct cal_settings *settings);
+CAL_DEFINE_AUTO(cal_settings)
+
+// Parses the values into their fields, the lowest source first.
+CAL_CHECKED struct cal_error *cal_settings_apply(const struct cal_settings *settings);
+
+// The value that counts of the option with CAL_NAMES_NEXT_FILE, or NULL.
+const char *cal_settings_choose_file(struct cal_settings *settings);
 
 enum cal_status {
 	CAL_STATUS_DONE = 0,
@@ -75,6 +94,7 @@ struct cal_tool {
 	const char *summary;
 	const struct cal_option_group *groups;
 	bool starts_program; // options end at the first operand, and the statuses from 125 apply
+	struct cal_error *(*gather)(struct cal_settings *settings); // adds those of files; or NULL
 	struct cal_error *(*run)(void *settings, struct cal_invocation *invocation);
 };
 

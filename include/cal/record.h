@@ -1,15 +1,13 @@
 // Runs a program and samples it into a stream.
 #pragma once
 
-#include "cal/events.h"
+#include "cal/measurement.h"
 #include "cal/stream.h"
 
 struct cal_record_settings {
-	struct cal_measurement measurement; // as requested
+	struct cal_measurement measurement;
 	const char *output;
 	const char *program_output;
-	uint64_t duration_ns;	       // 0 for the program's whole life
-	uint64_t run_count;	       // 0 for one
 	const struct cal_stage *stage; // or NULL
 };
 

@@ -72,7 +72,5 @@ bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
 // The CPU time of a live thread.
 bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns);
 
-void cal_online_cpus(struct cal_numbers *cpus);
-
 // The processor's model, or "".
 void cal_processor_name(char name[static 49]);

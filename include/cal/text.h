@@ -22,6 +22,12 @@ size_t cal_text_line_length(const char *text, size_t width);
 // Appends zero-terminated arguments as a command that a shell would split into the same words.
 void cal_text_append_command(struct cal_buffer *out, struct cal_bytes arguments);
 
+// How many edits turn one name into the other, where letter case, '-' and '_' do not count. 0 means the same name.
+size_t cal_name_distance(const char *one, const char *other);
+
+// The same without the distance. With `is_prefix`, `name` may go on.
+bool cal_name_matches(const char *typed, const char *name, bool is_prefix);
+
 // A short text returned by value: use `cal_text_count(n).text` within one expression.
 struct cal_short_text {
 	char text[40];

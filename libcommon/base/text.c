@@ -1,5 +1,6 @@
 #include "cal/text.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <stdio.h>
 #include <time.h>
@@ -167,4 +168,45 @@ struct cal_short_text cal_text_utc(uint64_t time_unix_ns)
 	time_t seconds = (time_t)(time_unix_ns / CAL_NS_PER_S);
 	strftime(written.text, sizeof(written.text), "%FT%TZ", gmtime_r(&seconds, &(struct tm){ 0 }));
 	return written;
+}
+
+static const char *skip_separators(const char *name)
+{
+	return name + strspn(name, "-_");
+}
+
+bool cal_name_matches(const char *typed, const char *name, bool is_prefix)
+{
+	for (;; typed++, name++) {
+		typed = skip_separators(typed);
+		name = skip_separators(name);
+		if (!*typed)
+			return is_prefix || !*name;
+		if (tolower((unsigned char)*typed) != tolower((unsigned char)*name))
+			return false;
+	}
+}
+
+size_t cal_name_distance(const char *one, const char *other)
+{
+	enum {
+		LONGEST = 64
+	};
+	char letters[LONGEST];
+	size_t row[LONGEST + 1] = { 0 };
+	size_t length = 0;
+	for (other = skip_separators(other); *other && length < LONGEST; other = skip_separators(other + 1)) {
+		letters[length++] = (char)tolower((unsigned char)*other);
+		row[length] = length;
+	}
+	for (one = skip_separators(one); *one; one = skip_separators(one + 1)) {
+		size_t diagonal = row[0]++;
+		for (size_t i = 1; i <= length; i++) {
+			size_t replacing = diagonal + (letters[i - 1] != tolower((unsigned char)*one));
+			size_t inserting = CAL_MIN(row[i], row[i - 1]) + 1;
+			diagonal = row[i];
+			row[i] = CAL_MIN(replacing, inserting);
+		}
+	}
+	return row[length];
 }

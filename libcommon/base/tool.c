@@ -9,6 +9,7 @@
 
 #include "cal/file.h"
 #include "cal/text.h"
+#include "settings.h"
 
 #define VERSION "0.1.0"
 
@@ -17,46 +18,38 @@ enum {
 	HELP_WIDTH = 80
 };
 
-struct bound_option {
-	const struct cal_option *option;
-	void *field;
-};
-
 struct command_line {
-	CAL_ARRAY(struct bound_option) options;
+	struct cal_settings settings;
 	bool wants_help;
 	bool wants_version;
 };
 
 static const struct cal_option standard_options[] = {
-	{ "help", 'h', NULL, cal_parse_flag, offsetof(struct command_line, wants_help), "show this help" },
-	{ "version", 0, NULL, cal_parse_flag, offsetof(struct command_line, wants_version), "show the version" },
+	{ "help", 'h', NULL, cal_parse_flag, offsetof(struct command_line, wants_help), "show this help",
+	  CAL_NOT_IN_FILES },
+	{ "version", 0, NULL, cal_parse_flag, offsetof(struct command_line, wants_version), "show the version",
+	  CAL_NOT_IN_FILES },
 	{ 0 },
 };
 
-static void bind_options(struct command_line *line, const struct cal_option *options, void *fields)
-{
-	for (const struct cal_option *option = options; option->name; option++)
-		cal_array_push(&line->options, (struct bound_option){ option, (char *)fields + option->offset });
-}
-
 // What getopt_long() returns for the option.
-static int code_of(const struct command_line *line, const struct bound_option *bound)
+static int code_of(const struct command_line *line, const struct cal_bound_option *bound)
 {
-	return bound->option->letter ? bound->option->letter : UCHAR_MAX + 1 + (int)(bound - line->options.items);
+	return bound->option->letter ? bound->option->letter
+				     : UCHAR_MAX + 1 + (int)(bound - line->settings.options.items);
 }
 
-static const struct bound_option *find_option(const struct command_line *line, int code)
+static const struct cal_bound_option *find_option(const struct command_line *line, int code)
 {
-	cal_array_each(bound, &line->options)
+	cal_array_each(bound, &line->settings.options)
 		if (code_of(line, bound) == code)
 			return bound;
 	return NULL;
 }
 
-static struct cal_error *apply(const struct command_line *line, int code, const char *argument)
+static struct cal_error *note(struct command_line *line, int code, const char *argument)
 {
-	const struct bound_option *bound = find_option(line, code == '?' || code == ':' ? optopt : code);
+	const struct cal_bound_option *bound = find_option(line, code == '?' || code == ':' ? optopt : code);
 	if (!bound && optopt)
 		return cal_fail_usage("unknown option -%c; try --help", optopt);
 	if (!bound)
@@ -66,16 +59,21 @@ static struct cal_error *apply(const struct command_line *line, int code, const 
 		return cal_fail_usage("--%s needs a value: %s", option->name, option->value_name);
 	if (code == '?')
 		return cal_fail_usage("--%s takes no value", option->name);
-	return cal_error_wrap(option->parse(optarg, bound->field), "--%s", option->name);
+	if (option == standard_options || option == standard_options + 1)
+		return option->parse(NULL, bound->field);
+	cal_array_push(&line->settings.values, (struct cal_setting){ .bound = bound, .text = optarg });
+	return NULL;
 }
 
-static struct cal_error *parse(const struct cal_tool *tool, const struct command_line *line, int argc, char **argv)
+static struct cal_error *parse(const struct cal_tool *tool, struct command_line *line, int argc, char **argv)
 {
 	CAL_AUTO_ARRAY CAL_ARRAY(struct option) names = { 0 };
 	CAL_AUTO_ARRAY struct cal_buffer letters = { 0 };
 	cal_buffer_append_text(&letters, tool->starts_program ? "+:" : ":");
-	cal_array_each(bound, &line->options) {
+	cal_array_each(bound, &line->settings.options) {
 		const struct cal_option *option = bound->option;
+		if (!option->help)
+			continue;
 		int takes = option->value_name ? required_argument : no_argument;
 		cal_array_push(&names, (struct option){ option->name, takes, NULL, code_of(line, bound) });
 		if (option->letter)
@@ -84,15 +82,17 @@ static struct cal_error *parse(const struct cal_tool *tool, const struct command
 	cal_array_push(&names, (struct option){ 0 });
 
 	for (int code; (code = getopt_long(argc, argv, cal_buffer_text(&letters), names.items, NULL)) != -1;)
-		CAL_TRY(apply(line, code, argv[optind - 1]));
+		CAL_TRY(note(line, code, argv[optind - 1]));
 	return NULL;
 }
 
 static void append_help(const struct cal_tool *tool, const struct command_line *line, struct cal_buffer *help)
 {
 	cal_buffer_printf(help, "Usage: %s [OPTION...] %s\n%s\n\n", tool->name, tool->operands, tool->summary);
-	cal_array_each(bound, &line->options) {
+	cal_array_each(bound, &line->settings.options) {
 		const struct cal_option *option = bound->option;
+		if (!option->help)
+			continue;
 		char letter[] = { '-', option->letter, ',', 0 };
 		CAL_AUTO_FREE char *usage = cal_format("  %3s --%s %s", option->letter ? letter : "", option->name,
 						       option->value_name ? option->value_name : "");
@@ -119,6 +119,15 @@ static struct cal_error *describe(const struct cal_tool *tool, const struct comm
 		cal_buffer_printf(&text, "%s " VERSION "\n", tool->name);
 	return cal_write_all(STDOUT_FILENO, text.items, text.count) ? NULL
 								    : cal_fail_errno("cannot write standard output");
+}
+
+static struct cal_error *run(const struct cal_tool *tool, struct command_line *line, void *settings,
+			     struct cal_invocation *invocation)
+{
+	if (tool->gather)
+		CAL_TRY(tool->gather(&line->settings));
+	CAL_TRY(cal_settings_apply(&line->settings));
+	return tool->run(settings, invocation);
 }
 
 static int status_of(const struct cal_tool *tool, const struct cal_error *error)
@@ -153,16 +162,16 @@ int cal_tool_main(const struct cal_tool *tool, void *settings, int argc, char **
 
 	struct command_line line = { 0 };
 	for (const struct cal_option_group *group = tool->groups; group->options; group++)
-		bind_options(&line, group->options, (char *)settings + group->offset);
-	bind_options(&line, standard_options, &line);
+		cal_settings_bind(&line.settings, group->options, (char *)settings + group->offset);
+	cal_settings_bind(&line.settings, standard_options, &line);
 
 	CAL_AUTO(cal_error) error = parse(tool, &line, argc, argv);
 	invocation.operands = (const char *const *)argv + optind;
 	invocation.operand_count = (size_t)(argc - optind);
 	if (!error)
 		error = line.wants_help || line.wants_version ? describe(tool, &line)
-							      : tool->run(settings, &invocation);
-	free(line.options.items);
+							      : run(tool, &line, settings, &invocation);
+	cal_settings_release(&line.settings);
 
 	cal_console_rest(&invocation.console);
 	if (!error)

@@ -1,23 +1,28 @@
 // A measurement is a settings file, named after the options that change it.
-#include "cal/events.h"
+#include "cal/measurement.h"
 
 #include <ctype.h>
 #include <stdio.h>
-#include <strings.h>
+#include <unistd.h>
+
+#include "cal/file.h"
+#include "cal/text.h"
 
 #define DEFAULT_MEASUREMENT "scgprof"
+#define PERSONAL_FILE ".caliperinit"
 
-static const struct {
-	const char *name;
-	const char *text;
-} built_in[] = {
+const struct cal_built_in cal_built_in_measurements[] = {
 #include "measurements.inc"
+	{ 0 },
 };
 
-static const struct {
-	const char *name;
-	const char *meaning;
-} other_names[] = { { "sample_ip", "fprof" } };
+static const struct cal_built_in defaults[] = {
+#include "defaults.inc"
+};
+
+static const char *const other_names[][2] = {
+	{ "sample_ip", "fprof" },
+};
 
 // A bare number counts events; one with a unit is a time.
 static struct cal_error *parse_amount(const char *text, uint64_t *amount, bool *is_time)
@@ -28,7 +33,6 @@ static struct cal_error *parse_amount(const char *text, uint64_t *amount, bool *
 
 static struct cal_error *parse_variation(const char *text, struct cal_sampling *sampling)
 {
-	sampling->has_variation = true;
 	sampling->variation_is_absolute = !strchr(text, '%');
 	if (!sampling->variation_is_absolute)
 		return cal_parse_percent(text, &sampling->variation);
@@ -36,6 +40,15 @@ static struct cal_error *parse_variation(const char *text, struct cal_sampling *
 	bool is_time = false;
 	CAL_TRY(parse_amount(text, &amount, &is_time));
 	sampling->variation = (double)amount;
+	return NULL;
+}
+
+static struct cal_error *parse_sampled_event(const char *text, void *field)
+{
+	struct cal_sampling *sampling = field;
+	if (strlen(text) >= sizeof(sampling->event))
+		return cal_fail_usage("the event's name is too long");
+	snprintf(sampling->event, sizeof(sampling->event), "%s", text);
 	return NULL;
 }
 
@@ -54,11 +67,7 @@ static struct cal_error *parse_sampling(const char *text, void *field)
 	}
 	if (*variation)
 		CAL_TRY(parse_variation(variation, sampling));
-	if (strlen(event) >= sizeof(sampling->event))
-		return cal_fail_usage("the event's name is too long");
-	if (*event)
-		snprintf(sampling->event, sizeof(sampling->event), "%s", event);
-	return NULL;
+	return *event ? parse_sampled_event(event, sampling) : NULL;
 }
 
 static struct cal_error *parse_frequency(const char *text, void *field)
@@ -71,61 +80,85 @@ static struct cal_error *parse_frequency(const char *text, void *field)
 	return NULL;
 }
 
-#define FIELD(member) offsetof(struct cal_measurement, member)
-
-// clang-format off
-#define SAMPLING_OPTIONS \
-	{ "sampling", 's', "PERIOD[,VARIATION[,EVENT]]", parse_sampling, FIELD(sampling), \
-	  "when to sample: 250us, or 400000,10%,cycles" }, \
-	{ "frequency", 'F', "HZ", parse_frequency, FIELD(sampling), "the period as a rate (997)" }, \
-	{ "call-stacks", 'g', NULL, cal_parse_flag, FIELD(has_call_stacks), "record call stacks, as scgprof does" }
-// clang-format on
-
-const struct cal_option cal_measurement_options[] = {
-	{ "measurement", 'm', "NAME", cal_parse_text, FIELD(name), "scgprof (the default) or fprof" },
-	SAMPLING_OPTIONS,
-	{ 0 },
-};
-
-static const struct cal_option definition_options[] = {
-	{ .name = "description", .parse = cal_parse_text, .offset = FIELD(description) },
-	{ .name = "views", .parse = cal_parse_text, .offset = FIELD(views) },
-	SAMPLING_OPTIONS,
-	{ 0 },
-};
-
-static void overlay(struct cal_sampling *sampling, const struct cal_sampling *changes)
+static struct cal_error *parse_duration(const char *text, void *field)
 {
-	if (changes->period) {
-		sampling->period = changes->period;
-		sampling->period_is_time = changes->period_is_time;
-	}
-	if (changes->has_variation) {
-		sampling->variation = changes->variation;
-		sampling->variation_is_absolute = changes->variation_is_absolute;
-	}
-	if (changes->event[0])
-		memcpy(sampling->event, changes->event, sizeof(sampling->event));
+	CAL_TRY(cal_parse_time(text, field));
+	return *(uint64_t *)field ? NULL : cal_fail_usage("nothing can be sampled in no time");
 }
 
-struct cal_error *cal_measurement_load(const struct cal_measurement *request, struct cal_measurement *out)
-{
-	const char *name = request->name ?: DEFAULT_MEASUREMENT;
-	for (size_t i = 0; i < CAL_COUNT(other_names); i++)
-		if (!strcasecmp(name, other_names[i].name))
-			name = other_names[i].meaning;
-	size_t index = 0;
-	CAL_TRY(cal_error_wrap(CAL_PARSE_CHOICE(name, built_in, &index), "--measurement"));
+#define FIELD(member) offsetof(struct cal_measurement, member)
 
-	out->name = built_in[index].name;
-	CAL_TRY(cal_error_wrap(cal_settings_apply(built_in[index].text, definition_options, out, &out->arena), "%s",
-			       name));
-	overlay(&out->sampling, &request->sampling);
-	out->has_call_stacks |= request->has_call_stacks;
+const struct cal_option cal_measurement_options[] = {
+	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
+	  "scgprof (the default), fprof, or a measurement file", CAL_NAMES_NEXT_FILE },
+	{ "sampling", 's', "PERIOD[,VARIATION[,EVENT]]", parse_sampling, FIELD(sampling),
+	  "when to sample: 250us, or 400000,10%,cycles", 0 },
+	{ "frequency", 'F', "HZ", parse_frequency, FIELD(sampling), "the period as a rate (997)", 0 },
+	{ "call-stacks", 'g', NULL, cal_parse_flag, FIELD(has_call_stacks), "record call stacks, as scgprof does", 0 },
+	{ "duration", 0, "TIME", parse_duration, FIELD(duration_ns), "stop measuring after 10s, 500ms, 2m", 0 },
+	{ "repeat", 0, "N", cal_parse_positive, FIELD(run_count), "record N runs in one database", 0 },
+
+	{ .name = "description", .parse = cal_parse_text, .offset = FIELD(description) },
+	{ .name = "views", .parse = cal_parse_text, .offset = FIELD(views) },
+	{ .name = "sampling-counter", .parse = parse_sampled_event, .offset = FIELD(sampling) },
+	{ 0 },
+};
+
+const struct cal_built_in *cal_built_in_find(const char *name)
+{
+	for (size_t i = 0; i < CAL_COUNT(other_names); i++)
+		if (cal_name_matches(name, other_names[i][0], false))
+			name = other_names[i][1];
+	for (const struct cal_built_in *built_in = cal_built_in_measurements; built_in->name; built_in++)
+		if (cal_name_matches(name, built_in->name, false))
+			return built_in;
 	return NULL;
 }
 
-void cal_measurement_release(struct cal_measurement *measurement)
+const char *cal_measurement_name(const struct cal_measurement *measurement)
 {
-	cal_arena_release(&measurement->arena);
+	const struct cal_built_in *built_in = cal_built_in_find(measurement->name ?: DEFAULT_MEASUREMENT);
+	return built_in ? built_in->name : cal_base_name(measurement->name);
+}
+
+static struct cal_error *add_file(struct cal_settings *settings, const char *path)
+{
+	CAL_AUTO_ARRAY struct cal_buffer text = { 0 };
+	if (!cal_read_text(path, &text))
+		return cal_fail_errno("%s", path);
+	if (strlen(cal_buffer_text(&text)) < text.count)
+		return cal_fail_usage("%s is not text in UTF-8", path);
+	return cal_settings_add(settings, path, cal_buffer_text(&text));
+}
+
+static struct cal_error *add_personal_file(struct cal_settings *settings)
+{
+	CAL_AUTO_FREE char *at_home = cal_format("%s/" PERSONAL_FILE, getenv("HOME") ?: "");
+	const char *path = access(PERSONAL_FILE, F_OK) ? at_home : PERSONAL_FILE;
+	struct stat status;
+	return stat(path, &status) || !S_ISREG(status.st_mode) ? NULL : add_file(settings, path);
+}
+
+static struct cal_error *fail_unknown(const char *name)
+{
+	CAL_AUTO_ARRAY struct cal_buffer names = { 0 };
+	for (const struct cal_built_in *built_in = cal_built_in_measurements; built_in->name; built_in++)
+		cal_buffer_printf(&names, "%s%s", names.count ? ", " : "", built_in->name);
+	return cal_fail_usage("the measurement '%s' is no file, and not one of: %s", name, cal_buffer_text(&names));
+}
+
+struct cal_error *cal_measurement_add(struct cal_settings *settings, const char *name)
+{
+	const struct cal_built_in *built_in = cal_built_in_find(name);
+	if (!built_in && access(name, F_OK))
+		return fail_unknown(name);
+	CAL_TRY(built_in ? cal_settings_add(settings, built_in->name, built_in->text) : add_file(settings, name));
+	return cal_settings_add(settings, defaults->name, defaults->text);
+}
+
+struct cal_error *cal_measurement_gather(struct cal_settings *settings)
+{
+	CAL_TRY(add_personal_file(settings));
+	const char *name = cal_settings_choose_file(settings);
+	return cal_measurement_add(settings, name ?: DEFAULT_MEASUREMENT);
 }

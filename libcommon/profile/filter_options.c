@@ -128,16 +128,16 @@ static struct cal_error *parse_times(const char *text, void *field)
 }
 
 const struct cal_option cal_filter_options[] = {
-	{ "module-include", 0, "A:B", parse_included, 0, "keep only the samples in these modules" },
-	{ "module-exclude", 0, "A:B", parse_excluded, 0, "leave out the samples in these modules" },
-	{ "thread", 0, "NAME|TID,...", parse_threads, 0, "keep only these threads" },
-	{ "process", 'p', "SPEC", parse_processes, 0, "keep only: root, root-forks, a pid, [(OPTS)]NAME" },
+	{ "module-include", 0, "A:B", parse_included, 0, "keep only the samples in these modules", CAL_ADDS_UP },
+	{ "module-exclude", 0, "A:B", parse_excluded, 0, "leave out the samples in these modules", CAL_ADDS_UP },
+	{ "thread", 0, "NAME|TID,...", parse_threads, 0, "keep only these threads", CAL_ADDS_UP },
+	{ "process", 'p', "SPEC", parse_processes, 0, "keep only: root, root-forks, a pid, [(OPTS)]NAME", CAL_ADDS_UP },
 	{ 0 },
 };
 
 const struct cal_option cal_reader_filter_options[] = {
-	{ "event", 0, "NAME", parse_event, 0, "keep only this event" },
-	{ "time", 0, "FROM:TO", parse_times, 0, "keep only this stretch of each run: 2s:5s" },
+	{ "event", 0, "NAME", parse_event, 0, "keep only this event", CAL_ADDS_UP },
+	{ "time", 0, "FROM:TO", parse_times, 0, "keep only this stretch of each run: 2s:5s", CAL_ADDS_UP },
 	{ 0 },
 };
 

@@ -14,8 +14,9 @@ enum {
 
 const struct cal_option cal_input_options[] = {
 	{ "files-from", 0, "FILE", cal_parse_word, offsetof(struct cal_inputs, lists),
-	  "also read the databases that FILE lists" },
-	{ "output", 'o', "FILE", cal_parse_text, offsetof(struct cal_inputs, output_path), "write to FILE" },
+	  "also read the databases that FILE lists", 0 },
+	{ "output", 'o', "FILE", cal_parse_text, offsetof(struct cal_inputs, output_path), "write to FILE",
+	  CAL_NOT_IN_FILES },
 	{ 0 },
 };
 

@@ -30,7 +30,7 @@ struct cal_symbolizer {
 
 const struct cal_option cal_symbol_options[] = {
 	{ "module-search-path", 0, "DIR:DIR", cal_parse_text, offsetof(struct cal_symbol_settings, search_path),
-	  "also look here for binaries and debug files" },
+	  "also look here for binaries and debug files", 0 },
 	{ 0 },
 };
 

@@ -53,7 +53,7 @@ static uint64_t add_run(struct cal_tables *tables, const struct cal_run_start *s
 	};
 	run.uuid = cal_bytes_id(tables, uuid, sizeof(uuid));
 	run.host = cal_string_id(tables, system.nodename);
-	run.measurement = cal_string_id(tables, measurement->name);
+	run.measurement = cal_string_id(tables, cal_measurement_name(measurement));
 	run.views = cal_string_id(tables, measurement->views);
 	run.kernel = cal_string_id(tables, system.release);
 	run.processor = cal_string_id(tables, processor);
@@ -74,7 +74,7 @@ static void add_metrics(struct cal_collector *collector, bool sees_kernel)
 	struct cal_batch *shape = &collector->sample_shape;
 	struct cal_metric sampled = { .nature = CAL_SAMPLED,
 				      .privilege = sees_kernel ? CAL_ALL_LEVELS : CAL_USER_LEVEL };
-	if (plan->event.attributes.exclude_user)
+	if (plan->event.level == CAL_KERNEL_CODE)
 		sampled.privilege = CAL_KERNEL_LEVEL;
 	shape->time_unit_ns = TIME_UNIT_NS;
 	add_metric(collector, shape, sampled, plan->event.is_clock ? CAL_CPU_TIME : plan->event.name,

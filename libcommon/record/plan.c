@@ -69,7 +69,9 @@ struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint6
 {
 	const struct cal_sampling *sampling = &measurement->sampling;
 	*out = (struct cal_plan){ .measurement = measurement, .stream_count = 1 };
-	CAL_TRY(cal_event_resolve(sampling->event, &out->event));
+	CAL_SCOPED(cal_catalog) catalog = { 0 };
+	CAL_TRY(cal_event_resolve(&catalog, sampling->event, &out->event));
+	out->event.entry = (struct cal_event_entry){ 0 };
 	if (out->event.is_clock || sampling->period_is_time)
 		CAL_TRY(check_rate(sampling->period));
 	double variation = sampling->variation / (sampling->variation_is_absolute ? (double)sampling->period : 100);

@@ -1,7 +1,7 @@
 // Turns a measurement into the periods that the kernel is given.
 #pragma once
 
-#include "cal/events.h"
+#include "cal/measurement.h"
 
 enum {
 	CAL_MAX_INTERLEAVED = 2
@@ -9,7 +9,7 @@ enum {
 
 struct cal_plan {
 	const struct cal_measurement *measurement;
-	struct cal_event event;
+	struct cal_event event; // without its entry
 
 	// What one sample stands for, in the event's unit; or 0 if the kernel keeps to `frequency_hz` instead, and
 	// reports each sample's own period.

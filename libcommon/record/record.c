@@ -10,7 +10,6 @@
 struct session {
 	const struct cal_record_settings *settings;
 	struct cal_console *console;
-	struct cal_measurement measurement;
 	struct cal_output *output;
 	struct cal_output *program_output;
 	struct cal_program *program;
@@ -29,7 +28,6 @@ static void session_release(struct session *session)
 	cal_helper_release(&session->helper);
 	cal_output_free(session->program_output);
 	cal_output_free(session->output);
-	cal_measurement_release(&session->measurement);
 }
 
 static struct cal_error *open_outputs(struct session *session)
@@ -103,8 +101,9 @@ static struct cal_error *record_run(struct session *session, const char *const *
 {
 	const struct cal_record_settings *settings = session->settings;
 	struct cal_plan plan;
-	CAL_TRY(cal_plan_make(&session->measurement, cal_unix_ns(), &plan));
-	const struct cal_helper_job job = { &plan, settings->stage, argv, settings->duration_ns, session->output };
+	CAL_TRY(cal_plan_make(&settings->measurement, cal_unix_ns(), &plan));
+	const struct cal_helper_job job = { &plan, settings->stage, argv, settings->measurement.duration_ns,
+					    session->output };
 	CAL_TRY(cal_helper_start(&session->helper, &job));
 
 	int output = session->output->is_standard ? STDERR_FILENO : -1;
@@ -147,8 +146,7 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 {
 	CAL_SCOPED(session) session = { .settings = settings,
 					.console = console,
-					.run_count = settings->run_count ?: 1 };
-	CAL_TRY(cal_measurement_load(&settings->measurement, &session.measurement));
+					.run_count = settings->measurement.run_count ?: 1 };
 	CAL_TRY(check_input(&session));
 	CAL_TRY(open_outputs(&session));
 	CAL_TRY(cal_program_prepare(&session.program));

@@ -36,7 +36,7 @@ struct open_event {
 struct cal_sampler {
 	const struct cal_plan *plan;
 	pid_t launcher;
-	bool sees_kernel;
+	struct cal_event event; // as far as it can be had
 	bool has_build_ids;
 	bool counts_losses;
 
@@ -102,14 +102,16 @@ static struct perf_event_attr side_event(const struct cal_sampler *sampler)
 	return attributes;
 }
 
-static struct perf_event_attr sampling_event(const struct cal_sampler *sampler, size_t stream, size_t ring_size)
+static struct perf_event_attr sampling_event(const struct cal_sampler *sampler, size_t encoding, size_t stream,
+					     size_t ring_size)
 {
 	const struct cal_plan *plan = sampler->plan;
-	struct perf_event_attr attributes = inherited(sampler, plan->event.attributes, ring_size / 4);
-	attributes.exclude_kernel |= !sampler->sees_kernel;
+	struct perf_event_attr pace = { .freq = !plan->period,
+					.sample_period =
+						plan->period ? plan->stream_periods[stream] : plan->frequency_hz };
+	struct perf_event_attr attributes =
+		inherited(sampler, cal_event_attributes(&sampler->event, encoding, pace), ring_size / 4);
 	attributes.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | (plan->period ? 0 : PERF_SAMPLE_PERIOD);
-	attributes.freq = !plan->period;
-	attributes.sample_period = plan->period ? plan->stream_periods[stream] : plan->frequency_hz;
 	if (plan->measurement->has_call_stacks) {
 		attributes.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attributes.sample_type |= attributes.exclude_kernel ? 0 : PERF_SAMPLE_CALLCHAIN;
@@ -127,18 +129,14 @@ static int try_open(const struct cal_sampler *sampler, struct perf_event_attr at
 }
 
 // Finds out what this kernel, and this user, can have.
-static void probe(struct cal_sampler *sampler)
+static struct cal_error *probe(struct cal_sampler *sampler)
 {
 	sampler->has_build_ids = sampler->counts_losses = true;
 	if (try_open(sampler, side_event(sampler)) == EINVAL)
 		sampler->counts_losses = false;
 	if (!sampler->counts_losses && try_open(sampler, side_event(sampler)) == EINVAL)
 		sampler->has_build_ids = false;
-
-	const struct perf_event_attr *wanted = &sampler->plan->event.attributes;
-	struct perf_event_attr in_kernel = side_event(sampler);
-	in_kernel.exclude_kernel = false;
-	sampler->sees_kernel = !wanted->exclude_kernel && (wanted->exclude_user || !try_open(sampler, in_kernel));
+	return cal_event_try(&sampler->event, (struct perf_event_attr){ .sample_period = CAL_TRIAL_PERIOD });
 }
 
 // With a `ring_size` the event gets a ring; otherwise it shares the latest. *lacks_memory may be set on failure.
@@ -174,8 +172,11 @@ static struct cal_error *add_cpu(struct cal_sampler *sampler, int cpu, size_t sc
 	CAL_TRY(add_event(sampler, clock, cpu, clock_size, lacks_memory));
 
 	size_t size = sampler->plan->measurement->has_call_stacks ? scale : CAL_MIN(scale, LARGEST_FLAT_RING);
+	size_t encoding = cal_event_encoding_for(&sampler->event, cpu);
+	if (encoding == sampler->event.encoding_count) // this kind of core has no such event
+		return NULL;
 	for (size_t stream = 0; stream < sampler->plan->stream_count; stream++)
-		CAL_TRY(add_event(sampler, sampling_event(sampler, stream, size), cpu, stream ? 0 : size,
+		CAL_TRY(add_event(sampler, sampling_event(sampler, encoding, stream, size), cpu, stream ? 0 : size,
 				  lacks_memory));
 	return NULL;
 }
@@ -200,8 +201,8 @@ static struct cal_error *add_cpus(struct cal_sampler *sampler, const struct cal_
 struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, struct cal_sampler **out)
 {
 	CAL_AUTO(cal_sampler) sampler = CAL_NEW(struct cal_sampler);
-	*sampler = (struct cal_sampler){ .plan = plan, .launcher = launcher, .anchor = -1 };
-	probe(sampler);
+	*sampler = (struct cal_sampler){ .plan = plan, .launcher = launcher, .event = plan->event, .anchor = -1 };
+	CAL_TRY(probe(sampler));
 
 	CAL_AUTO_ARRAY struct cal_numbers cpus = { 0 };
 	cal_online_cpus(&cpus);
@@ -221,7 +222,7 @@ struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, 
 
 bool cal_sampler_sees_kernel(const struct cal_sampler *sampler)
 {
-	return sampler->sees_kernel;
+	return sampler->event.level != CAL_USER_CODE;
 }
 
 size_t cal_sampler_cpu_count(const struct cal_sampler *sampler)

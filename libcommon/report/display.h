@@ -1,7 +1,7 @@
 // How people are shown a table, in text and in Markdown: which columns, in which order, and with what units.
 #pragma once
 
-#include "table.h"
+#include "cal/view_table.h"
 
 // Between the names of a call path.
 #define CAL_CALLS " > "

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analysis.h"
+#include "cal/view_table.h"
 #include "statistics.h"
-#include "table.h"
 
 struct cal_gate {
 	const char *text;

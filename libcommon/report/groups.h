@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis.h"
-#include "table.h"
+#include "cal/view_table.h"
 
 enum cal_grouping {
 	CAL_ALL_TOGETHER,

@@ -1,4 +1,4 @@
-#include "render.h"
+#include "cal/render.h"
 
 #include <strings.h>
 #include <sys/ioctl.h>
@@ -13,14 +13,14 @@ enum {
 static const struct cal_format *const formats[] = { &cal_text_format, &cal_csv_format, &cal_json_format,
 						    &cal_markdown_format };
 
-struct cal_error *cal_format_find(const char *name, const struct cal_format **out)
+struct cal_error *cal_parse_format(const char *text, void *field)
 {
 	const char *names[CAL_COUNT(formats)];
 	for (size_t i = 0; i < CAL_COUNT(formats); i++)
 		names[i] = formats[i]->name;
 	size_t index = 0;
-	CAL_TRY(CAL_PARSE_CHOICE(name, names, &index));
-	*out = formats[index];
+	CAL_TRY(CAL_PARSE_CHOICE(text, names, &index));
+	*(const struct cal_format **)field = formats[index];
 	return NULL;
 }
 

@@ -1,5 +1,5 @@
 // One table as CSV, by RFC 4180 but with LF.
-#include "render.h"
+#include "cal/render.h"
 
 #include <csv.h>
 

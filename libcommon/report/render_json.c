@@ -1,5 +1,5 @@
 // One object with an array of rows for each table, a row to a line. It is written as it goes, not built in memory.
-#include "render.h"
+#include "cal/render.h"
 
 #include <jansson.h>
 

@@ -1,5 +1,5 @@
 // GitHub's Markdown. Names go in code spans, where they can be no markup, link or mention.
-#include "render.h"
+#include "cal/render.h"
 
 #include "display.h"
 

@@ -1,5 +1,5 @@
 // Aligned text. Nothing is shortened but to fit a terminal.
-#include "render.h"
+#include "cal/render.h"
 
 #include "cal/text.h"
 #include "display.h"

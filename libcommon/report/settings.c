@@ -8,11 +8,6 @@ enum {
 
 #define FIELD(member) offsetof(struct cal_report_settings, member)
 
-static struct cal_error *parse_format(const char *text, void *field)
-{
-	return cal_format_find(text, field);
-}
-
 static struct cal_error *parse_views(const char *text, void *field)
 {
 	return cal_views_parse(text, field);
@@ -44,25 +39,27 @@ static struct cal_error *parse_gate(const char *text, void *field)
 }
 
 const struct cal_option cal_report_options[] = {
-	{ "format", 0, "NAME", parse_format, FIELD(format), "text, csv, json or markdown; else by the suffix of -o" },
+	{ "format", 0, "NAME", cal_parse_format, FIELD(format), "text, csv, json or markdown; else by the suffix of -o",
+	  0 },
 	{ "view", 0, "NAME,...", parse_views, FIELD(views),
 	  "runs, processes, executables, threads, modules, functions, lines, instructions, callgraph, paths, ranks, "
-	  "source, disassembly or records" },
-	{ "sort-by", 0, "METRIC", cal_parse_text, FIELD(sort_column), "sort by this column, such as total_cpu_ns" },
-	{ "top", 0, "N", cal_parse_positive, FIELD(top), "show at most N rows of each table" },
-	{ "min-percent", 0, "P", cal_parse_percent, FIELD(min_percent), "leave out rows with less than P percent" },
-	{ "inlines", 0, NULL, cal_parse_flag, FIELD(has_inlines), "give inlined functions their own rows" },
-	{ "per-thread", 0, NULL, cal_parse_flag, FIELD(is_per_thread), "split the rows of code by thread" },
-	{ "per-process", 0, NULL, cal_parse_flag, FIELD(is_per_process), "split the rows of code by process" },
+	  "source, disassembly or records",
+	  0 },
+	{ "sort-by", 0, "METRIC", cal_parse_text, FIELD(sort_column), "sort by this column, such as total_cpu_ns", 0 },
+	{ "top", 0, "N", cal_parse_positive, FIELD(top), "show at most N rows of each table", 0 },
+	{ "min-percent", 0, "P", cal_parse_percent, FIELD(min_percent), "leave out rows with less than P percent", 0 },
+	{ "inlines", 0, NULL, cal_parse_flag, FIELD(has_inlines), "give inlined functions their own rows", 0 },
+	{ "per-thread", 0, NULL, cal_parse_flag, FIELD(is_per_thread), "split the rows of code by thread", 0 },
+	{ "per-process", 0, NULL, cal_parse_flag, FIELD(is_per_process), "split the rows of code by process", 0 },
 	{ "report-details", 'r', "LEVEL", parse_detail, FIELD(detail),
-	  "annotate the hottest functions by statement, instruction or all" },
-	{ "context-lines", 0, "N", cal_parse_count, FIELD(context_lines), "show N lines around each hot one (2)" },
+	  "annotate the hottest functions by statement, instruction or all", 0 },
+	{ "context-lines", 0, "N", cal_parse_count, FIELD(context_lines), "show N lines around each hot one (2)", 0 },
 	{ "source-path-map", 0, "OLD=NEW", parse_source_map, FIELD(source_maps),
-	  "look under NEW for source built under OLD" },
-	{ "info", 0, NULL, cal_parse_flag, FIELD(explains_columns), "explain the columns" },
-	{ "baseline", 0, "DATABASE", cal_parse_word, FIELD(baselines), "compare with these runs" },
-	{ "fail-above", 0, "METRIC:N%[@FUNCTION]", parse_gate, 0, "exit with status 3 on a rise of more than N%" },
-	{ "strict", 0, NULL, cal_parse_flag, FIELD(is_strict), "also if a gate cannot tell" },
+	  "look under NEW for source built under OLD", 0 },
+	{ "info", 0, NULL, cal_parse_flag, FIELD(explains_columns), "explain the columns", 0 },
+	{ "baseline", 0, "DATABASE", cal_parse_word, FIELD(baselines), "compare with these runs", 0 },
+	{ "fail-above", 0, "METRIC:N%[@FUNCTION]", parse_gate, 0, "exit with status 3 on a rise of more than N%", 0 },
+	{ "strict", 0, NULL, cal_parse_flag, FIELD(is_strict), "also if a gate cannot tell", 0 },
 	{ 0 },
 };
 

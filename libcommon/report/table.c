@@ -1,4 +1,4 @@
-#include "table.h"
+#include "cal/view_table.h"
 
 #include "cal/text.h"
 

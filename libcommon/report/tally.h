@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis.h"
-#include "table.h"
+#include "cal/view_table.h"
 
 // What the words mean is up to the view.
 struct cal_tally_key {

@@ -1,7 +1,7 @@
 // The views. To add one, write its builder and give it a row in views.c.
 #pragma once
 
-#include "render.h"
+#include "cal/render.h"
 #include "tally.h"
 
 // A builder adds the columns and rows. If the table `is_brief`, it may simplify, and leaves it empty if it has nothing

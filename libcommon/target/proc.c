@@ -2,8 +2,6 @@
 #include "cal/target.h"
 
 #include <cpuid.h>
-#include <ctype.h>
-#include <unistd.h>
 
 #include "cal/file.h"
 
@@ -18,20 +16,6 @@ bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns)
 	CAL_AUTO_FREE char *path = cal_format("/proc/%d/task/%d/schedstat", pid, tid);
 	*cpu_ns = (uint64_t)cal_read_number(path, 0);
 	return *cpu_ns;
-}
-
-// The list reads like "0-3,8". Without sysfs, the CPUs are taken to be numbered without gaps.
-void cal_online_cpus(struct cal_numbers *cpus)
-{
-	CAL_AUTO_ARRAY struct cal_buffer list = { 0 };
-	if (!cal_read_file("/sys/devices/system/cpu/online", 1 << 16, &list))
-		cal_buffer_printf(&list, "0-%ld", sysconf(_SC_NPROCESSORS_ONLN) - 1);
-	for (char *at = cal_buffer_text(&list); isdigit((unsigned char)*at); at += *at == ',') {
-		uint64_t first = strtoull(at, &at, 10);
-		uint64_t last = *at == '-' ? strtoull(at + 1, &at, 10) : first;
-		for (uint64_t cpu = first; cpu <= last; cpu++)
-			cal_array_push(cpus, cpu);
-	}
 }
 
 // Reading /proc/cpuinfo can take 20 ms, while the kernel measures each CPU's frequency.

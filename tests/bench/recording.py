@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 
-from harness import HERE, PERF_RECORD, medians, rows, run, sample_count, seconds, show, show_ratio
+from harness import HERE, PERF_RECORD, figure, medians, rows, run, sample_count, seconds, show, show_ratio
 
 PYTHON = f"{sys.executable} {HERE}/workloads/mixed.py"
 PERF_STACKS = f"{PERF_RECORD} --call-graph dwarf,65528"
@@ -14,6 +14,11 @@ PERF_STACKS = f"{PERF_RECORD} --call-graph dwarf,65528"
 def start_up() -> None:
     ours, peer = medians(21, lambda: seconds("cal-record -o x.cal true"), lambda: seconds(f"{PERF_RECORD} -o x.perf true"))
     show_ratio("Record `true`", ours, peer, "s", 5)
+
+
+def describing() -> None:
+    ours, floor = medians(41, lambda: seconds("cal-events --describe CPU_CY"), lambda: seconds("true"))
+    show("`cal-events --describe`, beside `true`", figure(ours, "s"), figure(floor, "s"), f"{ours / floor:.1f}x its time", "under 10x", ours < 10 * floor)
 
 
 def overhead() -> None:
@@ -88,4 +93,4 @@ def short_processes() -> None:
     show("Time added to a script of 3,000 processes", f"{100 * (ours / native - 1):.0f}%", f"{100 * (peer / native - 1):.0f}%", "", "", None)
 
 
-JOBS = [start_up, overhead, short_processes, whole_stacks, lost_samples, size]
+JOBS = [start_up, describing, overhead, short_processes, whole_stacks, lost_samples, size]

@@ -12,6 +12,7 @@ setup() {
 	chmod 777 "$SCRATCH"
 	cd "$SCRATCH" || return
 	export XDG_CACHE_HOME=$SCRATCH/cache PYTHONPATH=$ROOT/tests/support PYTHONDONTWRITEBYTECODE=1 LC_ALL=C.UTF-8
+	export RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup} HOME=$SCRATCH # away from any .caliperinit
 	unset CAL_CACHE_MB NO_COLOR DEBUGINFOD_URLS
 	set -o pipefail
 }

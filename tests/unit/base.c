@@ -89,14 +89,13 @@ TEST(values_as_people_type_them)
 	assert_refused(cal_parse_count("99999999999999999999", &number));
 }
 
-TEST(settings_errors_name_their_line)
+TEST(names_match_whatever_their_case_and_separators)
 {
-	static const struct cal_option options[] = { { .name = "count", .parse = cal_parse_count }, { 0 } };
-	CAL_SCOPED(cal_arena) arena = { 0 };
-	uint64_t count = 0;
-	CAL_AUTO(cal_error) error = cal_settings_apply("Count = 3\r\n\ncuont = 4\n", options, &count, &arena);
-	assert_int_equal(count, 3);
-	assert_string_equal(error ? error->message : "", "line 3: 'cuont' is not one of: count");
+	assert_true(cal_name_matches("cpucycles", "CPU_CYCLES", false));
+	assert_true(cal_name_matches("CPU_CY", "cpu-cycles", true));
+	assert_false(cal_name_matches("CPU_CY", "cpu-cycles", false));
+	assert_int_equal(cal_name_distance("Page_Faults", "page-faults"), 0);
+	assert_int_equal(cal_name_distance("kitten", "sitting"), 3);
 }
 
 static void append_item(void *seen, void *item)
@@ -144,5 +143,6 @@ TEST(a_dead_worker_costs_one_job)
 
 RUN_TESTS(cmocka_unit_test(map_agrees_with_an_array), cmocka_unit_test(interners_give_dense_ids),
 	  cmocka_unit_test(cursor_fails_for_good_at_the_end), cmocka_unit_test(text_is_printable_and_fits),
-	  cmocka_unit_test(values_as_people_type_them), cmocka_unit_test(settings_errors_name_their_line),
+	  cmocka_unit_test(values_as_people_type_them),
+	  cmocka_unit_test(names_match_whatever_their_case_and_separators),
 	  cmocka_unit_test(queue_keeps_order_under_back_pressure), cmocka_unit_test(a_dead_worker_costs_one_job))

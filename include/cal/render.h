@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cal/file.h"
-#include "table.h"
+#include "cal/options.h"
+#include "cal/view_table.h"
 
 struct cal_renderer {
 	const struct cal_format *format;
@@ -30,8 +31,7 @@ extern const struct cal_format cal_markdown_format;
 extern const struct cal_format cal_csv_format;
 extern const struct cal_format cal_json_format;
 
-// `name` is a format's; the error lists them.
-CAL_CHECKED struct cal_error *cal_format_find(const char *name, const struct cal_format **out);
+cal_option_parser cal_parse_format; // const struct cal_format *
 
 // By the suffix of `path`, which may be NULL; else text.
 const struct cal_format *cal_format_of_path(const char *path);

@@ -1,0 +1,47 @@
+// A measurement is data: settings that pick an event, a way of recording and views. See formats/settings.md.
+#pragma once
+
+#include "cal/events.h"
+#include "cal/options.h"
+
+struct cal_sampling {
+	uint64_t period;
+	bool period_is_time; // in nanoseconds, rather than in events
+	double variation;    // a percentage, or if `variation_is_absolute` an amount like the period
+	bool variation_is_absolute;
+	char event[256];
+};
+
+// Its texts are the settings'.
+struct cal_measurement {
+	const char *name; // as it was asked for, or NULL
+	const char *description;
+	const char *views; // the sections of its default report
+	struct cal_sampling sampling;
+	bool has_call_stacks;
+	uint64_t duration_ns; // 0 for the program's whole life
+	uint64_t run_count;   // 0 for one
+};
+
+// Their fields are a struct cal_measurement.
+extern const struct cal_option cal_measurement_options[];
+
+// Adds .caliperinit, the measurement's file and the defaults, in that order.
+CAL_CHECKED struct cal_error *cal_measurement_gather(struct cal_settings *settings);
+
+// Adds only the last two, for the measurement of this name or in this file.
+CAL_CHECKED struct cal_error *cal_measurement_add(struct cal_settings *settings, const char *name);
+
+// What a report calls the measurement: its own name, or the last part of its file's.
+const char *cal_measurement_name(const struct cal_measurement *measurement);
+
+struct cal_built_in {
+	const char *name;
+	const char *text;
+};
+
+// They end with a zeroed one.
+extern const struct cal_built_in cal_built_in_measurements[];
+
+// By either of its names; NULL if there is none.
+const struct cal_built_in *cal_built_in_find(const char *name);
