@@ -22,7 +22,7 @@ struct cal_option {
 	cal_option_parser *parse;
 	size_t offset;	  // of the field
 	const char *help; // NULL for one that only files set
-	unsigned flags;
+	uint64_t flags;
 };
 
 // A table whose fields lie `offset` bytes into the tool's settings. A list ends with a zeroed group.
