@@ -59,8 +59,9 @@ static struct cal_error *run(void *context, struct cal_invocation *invocation)
 	struct settings *settings = context;
 	if (settings->describes + settings->checks + (settings->measurement != NULL) > 1)
 		return cal_fail_usage("choose one of --describe, --measurement and --check");
-	if ((settings->checks || settings->measurement) && invocation->operand_count)
-		return cal_fail_usage("--check and --measurement take no pattern");
+	if ((settings->checks || settings->measurement) &&
+	    (invocation->operand_count || settings->catalog.other_processor))
+		return cal_fail_usage("--check and --measurement take no pattern and no --pmu");
 	if (settings->measurement)
 		return print_measurement(settings);
 

@@ -90,7 +90,7 @@ struct cal_event {
 // perhaps followed by :user, :kernel or :all. If only the masks are wrong, `out` still gets its name and entry.
 CAL_CHECKED struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out);
 
-// With the first of its unit masks, if it needs one.
+// With the first of its unit masks, if it needs one. Not for tracepoints.
 CAL_CHECKED struct cal_error *cal_event_of_entry(struct cal_catalog *catalog, const struct cal_event_entry *entry,
 						 struct cal_event *out);
 

@@ -9,6 +9,7 @@ struct cal_sampling {
 	bool period_is_time; // in nanoseconds, rather than in events
 	double variation;    // a percentage, or if `variation_is_absolute` an amount like the period
 	bool variation_is_absolute;
+	bool variation_is_time;
 	char event[256];
 };
 

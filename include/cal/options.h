@@ -66,8 +66,8 @@ CAL_DEFINE_AUTO(cal_settings)
 // Parses the values into their fields, the lowest source first.
 CAL_CHECKED struct cal_error *cal_settings_apply(const struct cal_settings *settings);
 
-// The value that counts of the option with CAL_NAMES_NEXT_FILE, or NULL.
-const char *cal_settings_choose_file(struct cal_settings *settings);
+// The value that counts of the option with CAL_NAMES_NEXT_FILE, or NULL. *origin is the file that gave it, or NULL.
+const char *cal_settings_choose_file(struct cal_settings *settings, const char **origin);
 
 enum cal_status {
 	CAL_STATUS_DONE = 0,

@@ -24,11 +24,10 @@ static char *next_line(char *line, int size, void *context)
 	reading->rest = start + length + (strncmp(start + length, "\r\n", 2) ? start[length] != 0 : 2);
 	reading->line++;
 	for (size_t i = 0; i < length; i++)
-		if (start[i] == '#' && (!i || start[i - 1] == ' ' || start[i - 1] == '\t'))
+		if ((start[i] == '#' || start[i] == ';') && (!i || start[i - 1] == ' ' || start[i - 1] == '\t'))
 			length = i;
 	if (length + 2 > (size_t)size) {
-		reading->error =
-			cal_fail_usage("the line is longer than %d bytes; a list can go on in another", size - 2);
+		reading->error = cal_fail_usage("the line is longer than %d bytes", size - 2);
 		return NULL;
 	}
 	memcpy(line, start, length);
@@ -76,13 +75,14 @@ struct cal_error *cal_settings_add(struct cal_settings *settings, const char *or
 	return cal_fail_usage("%s:%d: expected 'name = value'", origin, malformed);
 }
 
-const char *cal_settings_choose_file(struct cal_settings *settings)
+const char *cal_settings_choose_file(struct cal_settings *settings, const char **origin)
 {
 	settings->has_chosen_file = true;
 	const struct cal_setting *found = NULL;
 	cal_array_each(value, &settings->values)
 		if (value->bound->option->flags & CAL_NAMES_NEXT_FILE && (!found || found->source == value->source))
 			found = value;
+	*origin = found ? found->origin : NULL;
 	return found ? found->text : NULL;
 }
 

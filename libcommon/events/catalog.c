@@ -163,8 +163,6 @@ static struct cal_error *encode_entry(struct cal_catalog *catalog, const char *m
 	set_name(event, "%s%s", entry->name, masks);
 	if (entry->source == CAL_LIBRARY_EVENT) {
 		CAL_AUTO_FREE char *text = cal_format("%s::%s%s", entry->unit, entry->name, masks);
-		for (char *at = text + strlen(text) - strlen(masks); (at = strchr(at, '-'));)
-			*at = '_';
 		return cal_library_encode(catalog, text, event, &(struct cal_event_entry){ 0 });
 	}
 	if (*masks)
@@ -187,12 +185,11 @@ struct cal_error *cal_event_of_entry(struct cal_catalog *catalog, const struct c
 				     struct cal_event *out)
 {
 	*out = (struct cal_event){ .entry = *entry };
-	if (entry->source == CAL_TRACEPOINT)
-		return cal_event_resolve(catalog, entry->name, out);
 	CAL_AUTO(cal_error) error = encode_entry(catalog, "", out);
 	CAL_AUTO_FREE char *masks = NULL;
 	if (error)
 		cal_event_each_attribute(entry, keep_first_mask, &masks);
+	cal_generic_classify(out);
 	return masks ? encode_entry(catalog, masks, out) : CAL_TAKE(error);
 }
 
@@ -202,8 +199,7 @@ static void take_modifiers(char *text, struct cal_event *event)
 	for (char *last; (last = strrchr(text, ':')) && last > text && last[-1] != ':' && last[1]; *last++ = 0) {
 		const char *word = last + 1;
 		bool are_letters = !word[strspn(word, "ukp")];
-		bool is_all =
-			!strcasecmp(word, "all") && (!strchr(text, '_') || !strcmp(word, "all")); // ALL is also a mask
+		bool is_all = !strcmp(word, "all"); // ALL is a unit mask
 		bool in_user = is_all || !strcasecmp(word, "user") || (are_letters && strchr(word, 'u'));
 		bool in_kernel = is_all || !strcasecmp(word, "kernel") || (are_letters && strchr(word, 'k'));
 		if (!are_letters && !in_user && !in_kernel)
@@ -218,7 +214,7 @@ static bool encode_raw(const char *text, struct cal_event *event)
 {
 	const char *digits = text + 1 + (strncasecmp(text + 1, "0x", 2) ? 0 : 2);
 	size_t length = strspn(digits, "0123456789abcdefABCDEF");
-	if (text[0] != 'r' || !length || length > 16 || digits[length] || !strpbrk(digits, "0123456789")) // not "ref"
+	if (text[0] != 'r' || !length || length > 16 || digits[length] || !strpbrk(text, "0123456789")) // not "ref"
 		return false;
 	event->encodings[0] = (struct cal_encoding){ .type = PERF_TYPE_RAW, .configs = { strtoull(digits, NULL, 16) } };
 	event->encoding_count = 1;
@@ -237,7 +233,7 @@ static struct cal_error *resolve_terms(char *text, struct cal_event *event)
 	return cal_sysfs_encode_terms(unit, terms, event);
 }
 
-struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out)
+static struct cal_error *resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out)
 {
 	*out = (struct cal_event){ 0 };
 	CAL_AUTO_FREE char *name = cal_format("%s", text);
@@ -251,7 +247,7 @@ struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *tex
 		set_name(out, "%s", strstr(name, "::") + 2);
 		return cal_library_encode(catalog, name, out, &out->entry);
 	}
-	if (cal_tracepoint_encode(out->name, out) || encode_raw(name, out))
+	if (cal_tracepoint_encode(name, out) || cal_tracepoint_encode(out->name, out) || encode_raw(name, out))
 		return NULL;
 
 	size_t length = strcspn(name, ":.");
@@ -261,4 +257,11 @@ struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *tex
 	CAL_TRY(find_entry(catalog, name, *masks, &entry));
 	out->entry = *entry;
 	return encode_entry(catalog, masks, out);
+}
+
+struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out)
+{
+	CAL_TRY(resolve(catalog, text, out));
+	cal_generic_classify(out);
+	return NULL;
 }

@@ -76,13 +76,17 @@ void cal_generic_list(struct cal_catalog *catalog)
 void cal_generic_encode(const struct cal_event_entry *entry, struct cal_event *event)
 {
 	const struct generic *generic = &generics[entry->index];
-	uint64_t config = generic->config;
-	event->encodings[0] = (struct cal_encoding){ .type = generic->type, .configs = { config } };
+	event->encodings[0] = (struct cal_encoding){ .type = generic->type, .configs = { generic->config } };
 	event->encoding_count = 1;
-	if (generic->type != PERF_TYPE_SOFTWARE) {
+	if (generic->type != PERF_TYPE_SOFTWARE)
 		cal_sysfs_spread_over_cores(event);
+}
+
+void cal_generic_classify(struct cal_event *event)
+{
+	uint64_t config = event->encodings[0].configs[0];
+	if (event->encodings[0].type != PERF_TYPE_SOFTWARE)
 		return;
-	}
 	event->is_clock = config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK;
 	event->is_only_in_kernel = config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS;
 }

@@ -86,18 +86,23 @@ struct cal_error *cal_library_encode(struct cal_catalog *catalog, const char *te
 	CAL_TRY(start(catalog));
 	struct perf_event_attr attributes = { .size = sizeof(attributes) };
 	struct encoding_request request = { .attributes = &attributes, .size = sizeof(request) };
-	int result = pfm_get_os_event_encoding(text, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+	CAL_AUTO_FREE char *spelled = cal_format("%s", text);
+	for (char *at = spelled; (at = strchr(at, '-'));)
+		*at = '_';
+	int result = pfm_get_os_event_encoding(spelled, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 	bool is_present = false;
-	if (result != PFM_SUCCESS || !read_entry(catalog, request.index, entry, &is_present))
+	int index = result == PFM_SUCCESS ? request.index : pfm_find_event(spelled);
+	if (index < 0 || !read_entry(catalog, index, entry, &is_present) || result != PFM_SUCCESS)
 		return cal_fail_usage("event '%s': %s; cal-events --describe lists an event's masks", text,
 				      pfm_strerror(result));
 	event->encodings[0] =
 		(struct cal_encoding){ .type = attributes.type,
 				       .configs = { attributes.config, attributes.config1, attributes.config2 } };
 	event->encoding_count = 1;
+	cal_sysfs_confine(event->encodings);
 	event->is_foreign = !is_present;
 	if (attributes.exclude_kernel != attributes.exclude_user)
-		event->level = attributes.exclude_kernel ? CAL_USER_CODE : CAL_KERNEL_CODE;
+		event->level |= attributes.exclude_kernel ? CAL_USER_CODE : CAL_KERNEL_CODE;
 	return NULL;
 }
 

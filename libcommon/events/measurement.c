@@ -33,12 +33,12 @@ static struct cal_error *parse_amount(const char *text, uint64_t *amount, bool *
 
 static struct cal_error *parse_variation(const char *text, struct cal_sampling *sampling)
 {
+	sampling->variation_is_time = false;
 	sampling->variation_is_absolute = !strchr(text, '%');
 	if (!sampling->variation_is_absolute)
 		return cal_parse_percent(text, &sampling->variation);
 	uint64_t amount = 0;
-	bool is_time = false;
-	CAL_TRY(parse_amount(text, &amount, &is_time));
+	CAL_TRY(parse_amount(text, &amount, &sampling->variation_is_time));
 	sampling->variation = (double)amount;
 	return NULL;
 }
@@ -159,6 +159,12 @@ struct cal_error *cal_measurement_add(struct cal_settings *settings, const char 
 struct cal_error *cal_measurement_gather(struct cal_settings *settings)
 {
 	CAL_TRY(add_personal_file(settings));
-	const char *name = cal_settings_choose_file(settings);
-	return cal_measurement_add(settings, name ?: DEFAULT_MEASUREMENT);
+	const char *origin = NULL;
+	const char *name = cal_settings_choose_file(settings, &origin) ?: DEFAULT_MEASUREMENT;
+	if (!origin)
+		return cal_measurement_add(settings, name);
+	bool is_beside = name[0] != '/' && !cal_built_in_find(name);
+	CAL_AUTO_FREE char *path =
+		cal_format("%.*s%s", is_beside ? (int)(cal_base_name(origin) - origin) : 0, origin, name);
+	return cal_error_wrap(cal_measurement_add(settings, path), "%s", origin);
 }

@@ -8,6 +8,9 @@ const char *cal_catalog_keep(struct cal_catalog *catalog, const char *text);
 void cal_generic_list(struct cal_catalog *catalog);
 void cal_generic_encode(const struct cal_event_entry *entry, struct cal_event *event);
 
+// Notes what is special about a software event, by whatever name it was found.
+void cal_generic_classify(struct cal_event *event);
+
 void cal_sysfs_list(struct cal_catalog *catalog);
 
 // For every unit that has an event of this name.
@@ -18,6 +21,9 @@ CAL_CHECKED struct cal_error *cal_sysfs_encode_terms(const char *unit, const cha
 
 // On a hybrid processor, turns a generic or raw encoding into one for each kind of core.
 void cal_sysfs_spread_over_cores(struct cal_event *event);
+
+// On a hybrid processor, keeps an encoding to the cores whose unit has its type.
+void cal_sysfs_confine(struct cal_encoding *encoding);
 
 void cal_tracepoints_list(struct cal_catalog *catalog);
 

@@ -2,6 +2,7 @@
 #include "sources.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <glob.h>
 #include <unistd.h>
 
@@ -15,17 +16,22 @@ enum {
 };
 
 // A list such as "0-3,8".
+static void add_ranges(char *at, struct cal_numbers *numbers)
+{
+	for (; isdigit((unsigned char)*at); at += *at == ',') {
+		uint64_t first = strtoull(at, &at, 10);
+		uint64_t last = *at == '-' ? strtoull(at + 1, &at, 10) : first;
+		for (uint64_t number = first; number <= last; number++)
+			cal_array_push(numbers, number);
+	}
+}
+
 static bool read_cpu_list(const char *path, struct cal_numbers *cpus)
 {
 	CAL_AUTO_ARRAY struct cal_buffer list = { 0 };
 	if (!cal_read_file(path, MAX_FILE_SIZE, &list))
 		return false;
-	for (char *at = cal_buffer_text(&list); isdigit((unsigned char)*at); at += *at == ',') {
-		uint64_t first = strtoull(at, &at, 10);
-		uint64_t last = *at == '-' ? strtoull(at + 1, &at, 10) : first;
-		for (uint64_t cpu = first; cpu <= last; cpu++)
-			cal_array_push(cpus, cpu);
-	}
+	add_ranges(cal_buffer_text(&list), cpus);
 	return true;
 }
 
@@ -119,11 +125,11 @@ static struct cal_error *place_term(const char *unit, const char *name, uint64_t
 	size_t word = at && isdigit((unsigned char)at[-1]) ? (size_t)(at[-1] - '0') : 0;
 	if (!at || word > 2)
 		return cal_fail_usage("%s has no event or term '%s'", unit, name);
-	while (*at == ':' || *at == ',') {
-		uint64_t first = strtoull(at + 1, &at, 10);
-		uint64_t last = *at == '-' ? strtoull(at + 1, &at, 10) : first;
-		for (uint64_t bit = first; bit <= CAL_MIN(last, 63); bit++, value >>= 1)
-			configs[word] = (configs[word] & ~(UINT64_C(1) << bit)) | (value & 1) << bit;
+	CAL_AUTO_ARRAY struct cal_numbers bits = { 0 };
+	add_ranges(at + 1, &bits);
+	cal_array_each(bit, &bits) {
+		configs[word] = (configs[word] & ~(UINT64_C(1) << *bit % 64)) | (value & 1) << *bit % 64;
+		value >>= 1;
 	}
 	return value ? cal_fail_usage("the value of '%s' is too large", name) : NULL;
 }
@@ -138,8 +144,9 @@ static struct cal_error *apply_terms(const char *unit, const char *terms, bool m
 		CAL_AUTO_FREE char *event =
 			may_name_events && !value && *name ? read_unit_file(unit, "events", name) : NULL;
 		char *end = NULL;
+		errno = 0;
 		uint64_t number = value ? strtoull(value, &end, 0) : 1;
-		if (value && (end == value || *end))
+		if (value && (!isdigit((unsigned char)*value) || *end || errno))
 			return cal_fail_usage("'%s' needs a number", name);
 		if (*name)
 			CAL_TRY(event ? apply_terms(unit, event, false, encoding)
@@ -152,7 +159,7 @@ struct cal_error *cal_sysfs_encode_terms(const char *unit, const char *terms, st
 {
 	struct cal_encoding encoding;
 	if (!start_encoding(unit, &encoding))
-		return cal_fail("this machine has no unit '%s' that counts events", unit);
+		return cal_fail_usage("this machine has no unit '%s' that counts events", unit);
 	CAL_TRY(apply_terms(unit, terms, true, &encoding));
 	bool adds_cores = encoding.is_for_some_cpus && event->encodings[0].is_for_some_cpus;
 	if (!event->encoding_count || (adds_cores && event->encoding_count < CAL_MAX_CORE_TYPES))
@@ -186,6 +193,19 @@ void cal_sysfs_spread_over_cores(struct cal_event *event)
 			encoding->type = common.type;
 		}
 		event->encoding_count = i + 1;
+	}
+}
+
+void cal_sysfs_confine(struct cal_encoding *encoding)
+{
+	CAL_SCOPED(matches) units;
+	find(&units, UNITS "/cpu_*", cal_sysfs_path());
+	for (size_t i = 0; i < units.paths.gl_pathc; i++) {
+		struct cal_encoding cores;
+		if (start_encoding(cut_last(units.paths.gl_pathv[i]), &cores) && cores.type == encoding->type) {
+			encoding->is_for_some_cpus = cores.is_for_some_cpus;
+			encoding->cpus = cores.cpus;
+		}
 	}
 }
 
@@ -238,6 +258,9 @@ bool cal_tracepoint_encode(const char *name, struct cal_event *event)
 		return false;
 	event->encodings[0] = (struct cal_encoding){ .type = PERF_TYPE_TRACEPOINT, .configs = { (uint64_t)id } };
 	event->encoding_count = 1;
-	event->is_only_in_kernel = strncmp(name, "syscalls:", strlen("syscalls:")) != 0;
+	static const char *const in_user_code[] = { "syscalls:", "uprobes:", "probe_", "sdt_" };
+	event->is_only_in_kernel = true;
+	for (size_t i = 0; i < CAL_COUNT(in_user_code); i++)
+		event->is_only_in_kernel &= strncmp(name, in_user_code[i], strlen(in_user_code[i])) != 0;
 	return true;
 }

@@ -63,7 +63,7 @@ static struct cal_error *describe_event(struct sheet *sheet, struct cal_catalog 
 	CAL_AUTO(cal_error) error = cal_event_resolve(catalog, name, &event);
 	const struct cal_event_entry entry = event.entry;
 	// An event that needs a unit mask is described by itself too, since that is how its masks are found.
-	if (error && (entry.source != CAL_LIBRARY_EVENT || strpbrk(name, ":.")))
+	if (error && (entry.source != CAL_LIBRARY_EVENT || strchr(event.name, ':')))
 		return CAL_TAKE(error);
 	sheet->name = cal_table_keep(&sheet->table, "%s", event.name);
 	if (entry.name) {

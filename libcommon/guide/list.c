@@ -2,6 +2,7 @@
 #include "cal/guide.h"
 
 #include <fnmatch.h>
+#include <strings.h>
 
 #include "cal/text.h"
 
@@ -19,7 +20,8 @@ static bool is_wanted(const struct cal_event_entry *entry, const char *const *pa
 {
 	bool is_named = !*patterns;
 	for (; *patterns && !is_named; patterns++)
-		is_named = holds(entry->name, *patterns) || holds(entry->other_name ?: "", *patterns) ||
+		is_named = !strcasecmp(entry->initials ?: "", *patterns) || holds(entry->name, *patterns) ||
+			   holds(entry->other_name ?: "", *patterns) ||
 			   (entry->source != CAL_TRACEPOINT && strcasestr(entry->meaning, *patterns));
 	return is_named;
 }

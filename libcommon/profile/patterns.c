@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "cal/file.h"
+#include "cal/text.h"
 
 enum {
 	MAX_NAMES_LISTED = 20
@@ -157,7 +158,7 @@ bool cal_filter_keeps_metric(struct cal_filter *filter, const struct cal_tables 
 		const char *text = (*pattern)->text;
 		bool is_clock = !strcasecmp(text, "cpu-clock") || !strcasecmp(text, "task-clock");
 		if ((*pattern)->kind == CAL_EVENT_PATTERN)
-			judge(&verdict, *pattern, !strcasecmp(is_clock ? CAL_CPU_TIME : text, event));
+			judge(&verdict, *pattern, cal_name_matches(is_clock ? CAL_CPU_TIME : text, event, false));
 	}
 	return is_kept(verdict);
 }

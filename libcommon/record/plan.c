@@ -9,6 +9,7 @@
 enum {
 	MIN_CLOCK_PERIOD_NS = 10000, // the kernel stretches a shorter one without saying so
 	MIN_VARIED_PERIOD = 100,     // below it, whole numbers cannot express the variation
+	FAULTS_PER_STACK = 97,	     // a stack takes as long to copy as some faults take
 	CANDIDATES = 64,
 	LONGEST_CYCLE = 32,
 };
@@ -65,6 +66,18 @@ static struct cal_error *check_rate(uint64_t period_ns)
 	return NULL;
 }
 
+// The kernel's own events come in bursts. Asked for a rate, it reports periods that add up to as much as 40% too many.
+static uint64_t period_in_place_of_rate(const struct cal_plan *plan)
+{
+	const struct cal_encoding *encoding = plan->event.encodings;
+	if (encoding->type != PERF_TYPE_SOFTWARE && encoding->type != PERF_TYPE_TRACEPOINT)
+		return 0;
+	bool is_frequent =
+		encoding->type == PERF_TYPE_SOFTWARE && (encoding->configs[0] == PERF_COUNT_SW_PAGE_FAULTS ||
+							 encoding->configs[0] == PERF_COUNT_SW_PAGE_FAULTS_MIN);
+	return is_frequent && plan->measurement->has_call_stacks ? FAULTS_PER_STACK : 1;
+}
+
 struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint64_t seed, struct cal_plan *out)
 {
 	const struct cal_sampling *sampling = &measurement->sampling;
@@ -74,12 +87,17 @@ struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint6
 	out->event.entry = (struct cal_event_entry){ 0 };
 	if (out->event.is_clock || sampling->period_is_time)
 		CAL_TRY(check_rate(sampling->period));
+	if (sampling->variation_is_time && !sampling->period_is_time && !out->event.is_clock)
+		return cal_fail_usage("the variation is a time, but the period is a number of %s", out->event.name);
 	double variation = sampling->variation / (sampling->variation_is_absolute ? (double)sampling->period : 100);
 	if (variation > MAX_VARIATION)
-		return cal_fail_usage("the variation can be at most half of the period");
+		return cal_fail_usage("the variation can be at most half of the period, but is %.0f%% of it",
+				      100 * variation);
 
 	if (sampling->period_is_time && !out->event.is_clock) {
-		out->frequency_hz = CAL_MAX((CAL_NS_PER_S + sampling->period / 2) / sampling->period, 1);
+		out->period = out->stream_periods[0] = period_in_place_of_rate(out);
+		if (!out->period)
+			out->frequency_hz = CAL_MAX((CAL_NS_PER_S + sampling->period / 2) / sampling->period, 1);
 		return NULL;
 	}
 	out->period = out->stream_periods[0] = sampling->period;

@@ -120,7 +120,7 @@ static struct cal_error *choose_views(struct writing *writing)
 	if (format->holds_one_table)
 		return writing->is_overview ? cal_views_parse("functions", &writing->views) : NULL;
 	if (writing->is_overview)
-		cal_views_suggest(analysis, format->is_for_people, &writing->views);
+		cal_views_suggest(analysis, format->is_for_people, writing->console, &writing->views);
 
 	bool lists_source = writing->is_overview && format->is_for_people && !cal_is_comparison(analysis);
 	if (settings->detail ? settings->detail & CAL_STATEMENTS : lists_source)

@@ -186,27 +186,50 @@ static void describe_sampling(const struct summary *summary)
 		    join(&kinds));
 }
 
+// The measured CPU time of the runs that sampled it; 0 where summing has mixed it with that of other runs.
+static uint64_t time_of_sampled_runs(const struct summary *summary, const struct cal_report_metric *cpu,
+				     double run_count)
+{
+	const struct cal_analysis *analysis = summary->analysis;
+	if (run_count >= cpu->run_counts[summary->side])
+		return cpu->totals[summary->side];
+	const struct cal_metrics *metrics = &analysis->task_metrics;
+	size_t slot = cal_slot(metrics, (size_t)(cpu - metrics->items), summary->side);
+	uint64_t total_ns = 0;
+	cal_array_each(id, &summary->rows[CAL_MEASURES]) {
+		const struct cal_measure *measure = cal_measure_at(summary->tables, *id);
+		if (measure->metric == cpu->id || !cal_metric_stands_for(summary->tables, cpu, measure->metric))
+			continue;
+		uint64_t run_ns = analysis->run_slots.items[measure->run * metrics->slot_count + slot];
+		if (run_ns == UINT64_MAX)
+			return 0;
+		total_ns += run_ns;
+	}
+	return total_ns;
+}
+
 static void warn_of_unsampled_time(const struct summary *summary, bool has_warnings_only)
 {
 	const struct cal_report_metric *cpu = find_cpu_time(summary);
 	uint64_t sampled_ns = 0;
-	bool is_sampled = false;
+	double run_count = 0;
 	bool lacks_kernel = false;
 	cal_array_each(metric, &summary->analysis->code_metrics) {
 		const struct cal_metric *row = cal_metric_at(summary->tables, metric->id);
 		if (strcmp(cal_string(summary->tables, row->name), CAL_CPU_TIME) != 0 || !metric->series[summary->side])
 			continue;
-		is_sampled |= cpu && metric->run_counts[summary->side] > 0;
+		run_count += metric->run_counts[summary->side];
 		sampled_ns += metric->totals[summary->side];
 		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
 	}
-	if (!is_sampled || cpu->totals[summary->side] <= sampled_ns)
+	uint64_t measured_ns = cpu && run_count > 0 ? time_of_sampled_runs(summary, cpu, run_count) : 0;
+	if (measured_ns <= sampled_ns)
 		return;
-	double unsampled_ns = (double)(cpu->totals[summary->side] - sampled_ns);
-	double percent = 100 * unsampled_ns / (double)cpu->totals[summary->side];
+	double unsampled_ns = (double)(measured_ns - sampled_ns);
+	double percent = 100 * unsampled_ns / (double)measured_ns;
 	if (percent >= (has_warnings_only ? 10 * NOTABLE_PERCENT : NOTABLE_PERCENT))
 		say(summary, "Unsampled", "%s of CPU time%s (%.1f%%), in %stasks that ended between samples",
-		    time_text(unsampled_ns).text, cpu->run_counts[summary->side] > 1 ? " in all" : "", percent,
+		    time_text(unsampled_ns).text, run_count > 1 ? " in all" : "", percent,
 		    lacks_kernel ? "the kernel, which this user may not sample, or in " : "");
 }
 
@@ -219,18 +242,21 @@ static void warn_of_losses(const struct summary *summary)
 		sum.lost_records += ending->lost_records;
 		sum.throttles += ending->throttles;
 	}
+	uint64_t taken = sum.lost_samples + cal_count_samples(summary->analysis, summary->side);
+	CAL_AUTO_FREE char *share =
+		summary->analysis->profile->sides[summary->side].slices.count
+			? cal_format("before any filter")
+			: cal_format("%.1f%%", 100 * (double)sum.lost_samples / (double)CAL_MAX(taken, 1));
 	if (sum.lost_samples)
 		say(summary, "Lost",
-		    "%s samples (%.1f%%), since the recorder fell behind; lower -F or raise 'ulimit -l'",
-		    count_text(sum.lost_samples).text,
-		    100 * (double)sum.lost_samples /
-			    (double)(sum.lost_samples + cal_count_samples(summary->analysis, summary->side)));
+		    "%s samples (%s), since the recorder fell behind; sample less often or raise 'ulimit -l'",
+		    count_text(sum.lost_samples).text, share);
 	if (sum.lost_records)
 		say(summary, "Lost",
 		    "%s records of processes and mappings, so some samples may lack their module or parent",
 		    count_text(sum.lost_records).text);
 	if (sum.throttles)
-		say(summary, "Throttled", "the kernel paused sampling %s times; lower -F",
+		say(summary, "Throttled", "the kernel paused sampling %s times; sample less often",
 		    count_text(sum.throttles).text);
 }
 

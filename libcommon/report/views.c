@@ -37,7 +37,8 @@ struct cal_error *cal_views_parse(const char *names, struct cal_views *views)
 }
 
 // A newer recorder may name views that are not known here.
-void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_views *views)
+void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_console *console,
+		       struct cal_views *views)
 {
 	bool is_suggested[CAL_COUNT(all_views)] = { !is_for_people };
 	bool has_ranks = cal_all_runs_have_ranks(analysis) && analysis->code_metrics.count;
@@ -50,8 +51,14 @@ void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, 
 		last_list = run->views;
 		for (char *rest = list; rest;) {
 			const char *name = cal_next_field(&rest, ',');
-			for (size_t i = 0; i < CAL_COUNT(all_views); i++)
-				is_suggested[i] |= all_views[i].build && !strcmp(name, all_views[i].name);
+			size_t index = 0;
+			if (!*name)
+				continue;
+			CAL_AUTO(cal_error) error = CAL_PARSE_CHOICE(name, all_views, &index);
+			if (error)
+				cal_console_say(console, "the views of the measurement: %s", error->message);
+			else
+				is_suggested[index] |= all_views[index].build != NULL;
 		}
 	}
 	for (size_t i = 0; i < CAL_COUNT(all_views); i++)

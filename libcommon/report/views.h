@@ -24,7 +24,8 @@ struct cal_view {
 CAL_CHECKED struct cal_error *cal_views_parse(const char *names, struct cal_views *views);
 
 // Adds those that the runs' measurements suggest, in the usual order.
-void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_views *views);
+void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_console *console,
+		       struct cal_views *views);
 
 // Of tasks.
 cal_view_builder cal_build_runs, cal_build_processes, cal_build_executables, cal_build_threads;

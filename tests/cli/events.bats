@@ -35,6 +35,7 @@ cpu-clock type 1, config 0x0, config1 0x0, config2 0x0'
 	has "$(property encoding --pmu skl br-misp-retired.all-branches)" 'type 4, config 0xc5,'
 	has "$(property encoding --pmu amd64_fam19h_zen4 RETIRED_INSTRUCTIONS)" 'type 4, config 0xc0,'
 	has "$(property 'unit mask' --pmu icl MEM_LOAD_RETIRED)" ' L3_MISS: '
+	has "$(property 'unit mask' icl::mem-load-retired)" ' L3_MISS: '
 	run -125 cal-record -s ,,knl::INSTRUCTIONS_RETIRED touch ran
 	has "$output" 'another processor'
 	[ ! -e ran ]
@@ -62,8 +63,8 @@ cpu-clock type 1, config 0x0, config1 0x0, config2 0x0'
 while time.process_time() < 0.1: pass')
 	mkdir here
 	cd here
-	{ cal-events --measurement sample_ip && echo 'sampling = 500us'; } >mine
-	cal-record -m mine -o a.cal "${spin[@]}"
+	{ cal-events --measurement sample_ip && echo 'sampling = 500us'; } >../mine
+	cal-record -m ../mine -o a.cal "${spin[@]}"
 	same "$(period)" 500000
 	printf 'measurement = mine\nfrequency = 4000\nthread = nobody\n' >"$HOME/.caliperinit"
 	cal-record --thread '*' -s ,5% -o a.cal "${spin[@]}"
@@ -89,4 +90,35 @@ while time.process_time() < 0.1: pass')
 	refused 'program_output = ran' '.*only on the command line'
 	refused 'measurement = fprof' '.*cannot include another'
 	[ ! -e ran ]
+}
+
+@test "page faults add up to the pages touched, whatever the rate" {
+	needs_perf_events
+	build pages
+	for options in '-m fprof -F 100' '-m fprof -s 10,0' '-F 100'; do
+		# shellcheck disable=SC2086 # several words
+		cal-record $options -s ,,PF -o a.cal ./pages 2000
+		between 1790 "$(query "select \"page-faults\" from t where function = 'touch'" --event page_faults a.cal)" 2200
+	done
+	run -125 cal-record -s 1000,5us,PF true
+	has "$output" 'the variation is a time'
+	run -125 cal-record -s 100,,software/config=0/ true
+	has "$output" 'too short'
+}
+
+@test "runs that sampled another event are not unsampled time" {
+	needs_perf_events
+	cal-record -o time.cal sh -c "for i in $(seq -s ' ' 100); do /bin/true; done"
+	cal-record -m fprof -s ,,PF -o faults.cal "$PYTHON" -c 'sum(range(5000000))'
+	alone=$(cal-report time.cal | grep Unsampled | tr -s ' ')
+	same "$(cal-report time.cal faults.cal | grep Unsampled | tr -s ' ')" "$alone"
+}
+
+@test "a measurement's views are in any case, and an unknown one is named" {
+	needs_perf_events
+	echo 'views = Functions, nope' >mine
+	cal-record -m mine -o a.cal "$PYTHON" -c 'sum(range(5000000))'
+	run -0 cal-report a.cal
+	has "$output" '^Functions'
+	has "$output" "'nope' is not one of"
 }

@@ -91,6 +91,8 @@ TEST(each_kind_of_core_gets_its_own_encoding)
 	event = resolved("r1c4");
 	assert_int_equal(event.encodings[cal_event_encoding_for(&event, 4)].type, SMALL_CORES);
 	assert_int_equal(event.encodings[cal_event_encoding_for(&event, 4)].configs[0], 0x1c4);
+	event = resolved("icl::INST_RETIRED:ANY_P");
+	assert_int_equal(cal_event_encoding_for(&event, 4), event.encoding_count);
 	event = resolved("SLOTS");
 	assert_int_equal(event.encodings[cal_event_encoding_for(&event, 0)].configs[0], 0x400);
 	assert_int_equal(cal_event_encoding_for(&event, 4), event.encoding_count);

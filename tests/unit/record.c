@@ -16,7 +16,7 @@ static double early_share(const struct cal_plan *plan, uint64_t workload_ns)
 
 TEST(varied_periods_keep_the_rate_and_lock_to_no_round_workload)
 {
-	struct cal_measurement measurement = { .sampling = { CAL_NS_PER_MS, true, 10, false, "cpu-clock" } };
+	struct cal_measurement measurement = { .sampling = { CAL_NS_PER_MS, true, 10, false, false, "cpu-clock" } };
 	struct cal_plan plan;
 	for (uint64_t seed = 0; seed < 200; seed++) {
 		assert_done(cal_plan_make(&measurement, seed, &plan));
