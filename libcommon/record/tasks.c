@@ -51,6 +51,7 @@ static void end_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, 
 		return;
 	thread->has_exited = true;
 	thread->end_ns = end_ns;
+	thread->process->leader_has_exited |= thread->row.tid == thread->process->row.pid;
 	if (!--thread->process->thread_count)
 		end_process(tasks, thread->process, end_ns, outcome);
 	struct cal_live_thread *creator = cal_map_get_pointer(&tasks->threads, thread->creator_tid);
@@ -122,10 +123,26 @@ void cal_tasks_add_root(struct cal_tasks *tasks, pid_t pid, pid_t ppid, uint64_t
 	add_thread(tasks, process, (struct cal_thread){ .tid = row.pid });
 }
 
+// Any thread may execute a program. The others end, and it takes over the id of the process: a little before the
+// record of the exec, so that a sample can come in between. NULL if the leader has not made way.
+static struct cal_live_thread *successor_of_leader(const struct cal_tasks *tasks, uint64_t pid)
+{
+	const struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, pid);
+	if (!process || !process->leader_has_exited)
+		return NULL;
+	size_t at = 0;
+	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
+		if (thread->process == process && !thread->has_exited)
+			return thread;
+	return NULL;
+}
+
 // If the record of its birth was lost, the thread starts here.
 static struct cal_live_thread *find_thread(struct cal_tasks *tasks, uint64_t pid, uint64_t tid, uint64_t time_ns)
 {
 	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, tid);
+	if (!thread && tid == pid)
+		thread = successor_of_leader(tasks, pid);
 	if (thread)
 		return thread;
 	struct cal_process row = { .origin = CAL_FORKED_PROCESS, .pid = pid, .start_ns = time_ns };
@@ -159,17 +176,12 @@ static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 	add_thread(tasks, process, row)->creator_tid = record->parent.tid;
 }
 
-// Any thread may execute a program. The others have ended by then, and it takes over the id of the process.
 static struct cal_live_thread *executing_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	struct cal_live_thread *leader = cal_map_get_pointer(&tasks->threads, record->pid);
 	if (leader && !leader->has_exited)
 		return leader;
 	vacate(tasks, record->pid, since_start(tasks, record->time_ns));
-	size_t at = 0;
-	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
-		if (thread->process->row.pid == record->pid && !thread->has_exited)
-			return thread;
 	return cal_tasks_thread(tasks, record);
 }
 

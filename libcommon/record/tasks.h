@@ -14,7 +14,8 @@ struct cal_live_process {
 	size_t thread_count; // that have not exited
 	size_t users;	     // threads that point here
 	bool is_loading;     // no instruction of its program has been sampled yet
-	bool awaits_exec;    // the root, before it executes the program
+	bool leader_has_exited;
+	bool awaits_exec; // the root, before it executes the program
 	uint64_t command_read_ns;
 };
 

@@ -73,6 +73,14 @@ check_split() {
 		$'./family before_exec\n./family executed after_exec\n./family vforked after_vfork'
 }
 
+@test "a sample in the midst of a thread's exec counts no time twice" {
+	needs_perf_events
+	sed 's/SPIN_MS(100)/SPIN_MS(20)/' "$ROOT/tests/programs/family.c" >brief.c
+	gcc -O2 -pthread "-I$ROOT/tests/programs" -o brief brief.c
+	cal-record -m fprof -F 20000 --repeat 10 -o a.cal ./brief
+	same "$(query "select count(*) from t where pid in (select pid from t where tid != pid)" --view threads a.cal)" 30
+}
+
 @test "a parent keeps its samples while its children come and go on the same CPU" {
 	needs_perf_events
 	build spawner
