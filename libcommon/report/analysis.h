@@ -43,6 +43,12 @@ static inline bool cal_is_comparison(const struct cal_analysis *analysis)
 	return analysis->side_count > 1;
 }
 
+// A run's totals, in the slots of the task metrics.
+static inline const uint64_t *cal_run_slots(const struct cal_analysis *analysis, uint64_t run)
+{
+	return analysis->run_slots.items + run * analysis->task_metrics.slot_count;
+}
+
 static inline const char *cal_module_name(const struct cal_tables *tables, uint64_t module)
 {
 	return cal_base_name(cal_string(tables, cal_module_at(tables, module)->path));

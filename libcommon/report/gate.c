@@ -118,9 +118,7 @@ static void fill_values(const struct cal_analysis *analysis, const struct subjec
 		const struct cal_measure *measure = cal_measure_at(tables, *id);
 		if (!cal_metric_stands_for(tables, subject->metric, measure->metric))
 			continue;
-		uint64_t total =
-			subject->marks ? 0
-				       : analysis->run_slots.items[measure->run * subject->metrics->slot_count + slot];
+		uint64_t total = subject->marks ? 0 : cal_run_slots(analysis, measure->run)[slot];
 		values[measure->run] = total == UINT64_MAX ? INFINITY : (double)total;
 	}
 	const struct cal_series *series = subject->metric->series[side];

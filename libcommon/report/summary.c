@@ -200,7 +200,7 @@ static uint64_t time_of_sampled_runs(const struct summary *summary, const struct
 		const struct cal_measure *measure = cal_measure_at(summary->tables, *id);
 		if (measure->metric == cpu->id || !cal_metric_stands_for(summary->tables, cpu, measure->metric))
 			continue;
-		uint64_t run_ns = analysis->run_slots.items[measure->run * metrics->slot_count + slot];
+		uint64_t run_ns = cal_run_slots(analysis, measure->run)[slot];
 		if (run_ns == UINT64_MAX)
 			return 0;
 		total_ns += run_ns;

@@ -61,9 +61,7 @@ struct cal_error *cal_build_runs(struct cal_analysis *analysis, const struct cal
 	cal_tally_init(&tally, metrics, false);
 	for (size_t i = 0; i < analysis->runs[CAL_CURRENT].count; i++) {
 		uint64_t *slots = cal_tally_own(&tally, cal_tally_row(&tally, (struct cal_tally_key){ .item = i }));
-		cal_slots_add(slots,
-			      analysis->run_slots.items +
-				      analysis->runs[CAL_CURRENT].items[i].run * metrics->slot_count,
+		cal_slots_add(slots, cal_run_slots(analysis, analysis->runs[CAL_CURRENT].items[i].run),
 			      metrics->slot_count);
 		for (size_t metric = 0; metric < metrics->count && cal_is_comparison(analysis); metric++)
 			slots[cal_slot(metrics, metric, CAL_BASELINE)] = metrics->items[metric].totals[CAL_BASELINE];
