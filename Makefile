@@ -64,6 +64,7 @@ $(BUILD)/examples/%: examples/%.c | $(BUILD)/libraries-found
 
 install: all
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(TOOLS)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" include/caliper_control.h
 	for section in 1 5 7; do \
 		install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$$section" man/*.$$section || exit; \
 	done

@@ -5,6 +5,7 @@
 struct settings {
 	struct cal_record_settings record;
 	struct cal_filter filter;
+	const char *perf_path;
 };
 
 #define FIELD(member) offsetof(struct settings, member)
@@ -13,17 +14,24 @@ static const struct cal_option options[] = {
 	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE", CAL_NOT_IN_FILES },
 	{ "program-output", 0, "FILE", cal_parse_text, FIELD(record.program_output),
 	  "send the program's standard output to FILE", CAL_NOT_IN_FILES },
+	{ "from-perf", 0, "FILE", cal_parse_text, FIELD(perf_path),
+	  "convert what perf record has written, and run nothing", CAL_NOT_IN_FILES },
 	{ 0 },
 };
 
 static struct cal_error *run(void *context, struct cal_invocation *invocation)
 {
 	struct settings *settings = context;
-	if (!invocation->operand_count)
+	if (settings->perf_path && invocation->operand_count)
+		return cal_fail_usage("--from-perf takes one file, and runs no program");
+	if (!settings->perf_path && !invocation->operand_count)
 		return cal_fail_usage("no program to run; try 'cal-record -- PROGRAM ARGUMENT...'");
 	CAL_AUTO(cal_stage) stage = NULL;
 	if (cal_filter_is_active(&settings->filter))
 		settings->record.stage = stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	if (settings->perf_path)
+		return cal_record_from_perf(&settings->record, settings->perf_path, &invocation->console,
+					    &invocation->status);
 	return cal_record_program(&settings->record, invocation->operands, &invocation->console, &invocation->status);
 }
 
@@ -38,7 +46,7 @@ int main(int argc, char **argv)
 	static const struct cal_tool tool = {
 		.name = "cal-record",
 		.operands = "[--] PROGRAM [ARGUMENT...]",
-		.summary = "Start a program, and sample where it and its children spend CPU time.",
+		.summary = "Start a program, and sample or count what it and its children do.",
 		.groups = groups,
 		.starts_program = true,
 		.gather = cal_measurement_gather,
@@ -47,5 +55,6 @@ int main(int argc, char **argv)
 	struct settings settings = { 0 };
 	int status = cal_tool_main(&tool, &settings, argc, argv);
 	cal_filter_release(&settings.filter);
+	cal_measurement_release(&settings.record.measurement);
 	return status;
 }

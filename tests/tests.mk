@@ -8,7 +8,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 IN_PARALLEL := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 C_FILES := $(wildcard cmd/*.c libcommon/*/*.c examples/*.c tests/*/*.c tests/bench/*/*.c)
-OTHER_C_FILES := $(wildcard include/cal/*.h libcommon/*/*.h tests/*/*.h tests/*/*.cc)
+OTHER_C_FILES := $(wildcard include/*.h include/cal/*.h libcommon/*/*.h tests/*/*.h tests/*/*.cc)
 SCRIPTS := $(wildcard .ci/* tests/run tests/cli/*.bats tests/cli/*.bash examples/*.sh)
 
 .PHONY: check testable lint tidy bench
@@ -18,7 +18,11 @@ check: | $(BUILD)/libraries-found
 	$(MAKE) $(IN_PARALLEL) testable BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)'
 	@PYTHON=$(PYTHON) tests/run $(BUILD) $(BUILD)/sanitized
 
-testable: all $(UNIT_TESTS)
+testable: all $(UNIT_TESTS) $(BUILD)/standin/cal-record
+
+$(BUILD)/standin/cal-record: $(BUILD)/cmd/cal-record.o $(BUILD)/tests/support/standin.o $(BUILD)/libcommon.a
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(UNIT_TESTS): %: %.o $(BUILD)/libcommon.a
 	$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka

@@ -43,6 +43,10 @@ unsigned cal_elf_address_bits(const struct cal_elf *elf);
 // The ELF address of the code at a file offset. False, with *elf_vaddr untouched, if no segment holds it.
 bool cal_elf_address_of(const struct cal_elf *elf, uint64_t file_offset, uint64_t *elf_vaddr);
 
+// The same for the start of a mapping of code, which may begin a little before its segment.
+bool cal_elf_address_of_page(const struct cal_elf *elf, uint64_t file_offset, uint64_t *elf_vaddr);
+// Whether a segment holds the address once the file is loaded, zeroed data included.
+bool cal_elf_holds(const struct cal_elf *elf, uint64_t elf_vaddr);
 // Replaces the buffer's contents by the code at an address.
 bool cal_elf_read_code(const struct cal_elf *elf, uint64_t elf_vaddr, size_t size, struct cal_buffer *code);
 

@@ -12,8 +12,13 @@
 // The seam: tests link their own of these two, to stand in for hardware.
 
 // Returns a close-on-exec descriptor, or -1 with errno set.
-int cal_perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu);
-
+struct cal_perf_target {
+	pid_t pid;	// a thread; 0 for this one, or -1 for all
+	int cpu;	// or -1 for any
+	bool is_cgroup; // `pid` is the descriptor of one
+};
+int cal_perf_open(struct perf_event_attr *attributes, struct cal_perf_target target, int leader);
+#define CAL_THREAD_TARGET(tid) ((struct cal_perf_target){ .pid = (tid), .cpu = -1 })
 // Where sysfs is.
 const char *cal_sysfs_path(void);
 
@@ -65,6 +70,7 @@ enum cal_level {
 struct cal_encoding {
 	uint32_t type;
 	uint64_t configs[3];
+	uint64_t leader_config; // if it is not 0, the event works only in a group under this one of its unit
 	bool is_for_some_cpus;
 	cpu_set_t cpus;
 };
@@ -98,11 +104,30 @@ CAL_CHECKED struct cal_error *cal_event_of_entry(struct cal_catalog *catalog, co
 struct perf_event_attr cal_event_attributes(const struct cal_event *event, size_t encoding,
 					    struct perf_event_attr base);
 
+// Opens one of its encodings alone. If that needs a leader, *leader gets a descriptor to keep open; otherwise -1.
+int cal_event_open(const struct cal_encoding *encoding, struct perf_event_attr *attributes,
+		   struct cal_perf_target target, int *leader);
 // Finds out whether this user can open the event with `base`, here, and settles its level.
 CAL_CHECKED struct cal_error *cal_event_try(struct cal_event *event, struct perf_event_attr base);
 
 // The encoding for a CPU; `encoding_count` if it has none.
 size_t cal_event_encoding_for(const struct cal_event *event, int cpu);
+
+// Whether the processor counts it, on a counter that others may have to share.
+bool cal_event_needs_counter(const struct cal_event *event);
+// Sets the name, level and kind of an event that perf has recorded. `perf_name` may be empty.
+void cal_event_of_attributes(const struct perf_event_attr *attributes, const char *perf_name, struct cal_event *out);
+
+// A list is events and the names of sets, separated by commas; formats/settings.md has the syntax.
+struct cal_event_choice {
+	struct cal_catalog *catalog;
+	const struct cal_words *sets; // each "NAME: LIST"
+	// Takes the event, each of which counts for `factor`, or says why it cannot be had.
+	struct cal_error *(*take)(void *context, struct cal_event *event, uint64_t factor);
+	void *context;
+	struct cal_buffer *left_out; // gets the names of the optional items that could not be had
+};
+CAL_CHECKED struct cal_error *cal_events_choose(const struct cal_event_choice *choice, const char *list);
 
 // Calls `found` for each of the unit masks and modifiers of an entry of libpfm4's.
 void cal_event_each_attribute(const struct cal_event_entry *entry,

@@ -13,8 +13,15 @@ bool cal_write_all(int descriptor, const void *data, size_t size);
 bool cal_read_all(int descriptor, void *data, size_t size);
 bool cal_read_at(int descriptor, void *data, size_t size, uint64_t offset);
 
+struct cal_waits {
+	CAL_ARRAY_FIELDS(struct pollfd);
+};
+
 // Like poll(), until a time on the monotonic clock, or without end if that is 0.
 int cal_poll_until(struct pollfd *waits, size_t count, uint64_t deadline_ns);
+
+// Ctrl-C reaches a whole pipeline. Its first stage ends the stream, and one whose input is a pipe still has work to do.
+void cal_outlast_interrupt(const struct stat *input);
 
 // Lets go of what a descriptor refers to, but keeps its number taken.
 void cal_detach_descriptor(int descriptor);

@@ -10,7 +10,16 @@ struct cal_sampling {
 	double variation;    // a percentage, or if `variation_is_absolute` an amount like the period
 	bool variation_is_absolute;
 	bool variation_is_time;
-	char event[256];
+	char event[256];     // a list
+	bool is_event_named; // by -s, so that -e does not replace it
+};
+
+// name = factor * numerator / denominator
+struct cal_formula_setting {
+	char name[64];
+	char numerator[128];
+	char denominator[128];
+	uint64_t factor;
 };
 
 // Its texts are the settings'.
@@ -18,11 +27,29 @@ struct cal_measurement {
 	const char *name; // as it was asked for, or NULL
 	const char *description;
 	const char *views; // the sections of its default report
+	CAL_ARRAY(struct cal_formula_setting) formulas;
+
 	struct cal_sampling sampling;
+	struct cal_words event_lists;
+	struct cal_words event_sets;
+	const char *branch_events; // to sample for their branch records; or NULL
+	bool samples_events;	   // rather than count them
+
+	// What a sample holds, as far as the processor gives it.
 	bool has_call_stacks;
+	bool is_precise;
+	bool has_data_addresses;
+
+	bool is_trace; // the counters' change
+
+	bool has_triggers;
+	bool has_regions;
+	uint64_t interval_ns; // between readings of the counters; 0 for none
 	uint64_t duration_ns; // 0 for the program's whole life
 	uint64_t run_count;   // 0 for one
 };
+
+void cal_measurement_release(struct cal_measurement *measurement);
 
 // Their fields are a struct cal_measurement.
 extern const struct cal_option cal_measurement_options[];

@@ -70,6 +70,7 @@ struct cal_sum {
 	uint32_t thread;
 	uint32_t stack;
 	uint32_t sides; // a bit for each that has samples here
+	uint32_t tag;	// 0 if it has no time and no labels
 };
 
 struct cal_slice {
@@ -84,11 +85,20 @@ struct cal_side_rows {
 	CAL_ARRAY(struct cal_slice) slices;
 };
 
-// Samples summed by thread and stack, with no times and no labels.
+enum cal_kept_times {
+	CAL_TIMES_OF_SERIES, // those of traces, and of samples with no stack
+	CAL_ALL_TIMES,
+	CAL_NO_TIMES
+};
+
+// Samples summed by thread, stack, labels and the times that are kept.
 struct cal_profile {
 	struct cal_tables *tables;
 	CAL_ARRAY(struct cal_sum) sums;
-	struct cal_map sum_places; // by thread and stack, plus 1
+	enum cal_kept_times kept_times; // set by the caller
+	struct cal_map sum_places;	// by thread and stack, plus 1
+	struct cal_strings tags;	// each the words of a struct cal_tag
+	struct cal_numbers tag_places;	// likewise, by tag
 	CAL_ARRAY(struct cal_series) series;
 
 	struct cal_side_rows sides[CAL_SIDE_COUNT];
@@ -107,6 +117,15 @@ static inline uint64_t cal_series_value(const struct cal_series *series, size_t 
 {
 	return sum < series->values.count ? series->values.items[sum] : 0;
 }
+
+#define CAL_NO_TIME UINT64_MAX
+
+// CAL_NO_TIME if it has none.
+uint64_t cal_sum_time(const struct cal_profile *profile, size_t sum);
+// 0 if no sample has such a label.
+uint64_t cal_find_label(const struct cal_tables *tables, const char *name, enum cal_label_type type);
+// False if the sum lacks the label.
+bool cal_sum_label(const struct cal_profile *profile, size_t sum, uint64_t label, uint64_t *value);
 
 // The innermost frame at a location, or 0 if it has no name.
 uint64_t cal_symbolizer_frame(const struct cal_symbolizer *symbolizer, uint64_t location);

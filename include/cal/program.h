@@ -14,9 +14,11 @@ CAL_CHECKED struct cal_error *cal_program_prepare(struct cal_program **out);
 void cal_program_free(struct cal_program *program);
 CAL_DEFINE_AUTO(cal_program)
 
-// `output` becomes the program's standard output, unless it is -1. Returns once the program has been executed.
-CAL_CHECKED struct cal_error *cal_program_start(struct cal_program *program, const char *const *argv, int output,
-						pid_t *pid);
+// Makes the program's process, which waits. `output` becomes its standard output, unless it is -1.
+CAL_CHECKED struct cal_error *cal_program_create(struct cal_program *program, const char *const *argv, int output,
+						 pid_t *pid);
+// Lets it go on, and returns once it has executed the program.
+CAL_CHECKED struct cal_error *cal_program_start(struct cal_program *program);
 
 struct cal_program_end {
 	int wait_status;

@@ -15,3 +15,7 @@ struct cal_record_settings {
 // exit afterwards.
 CAL_CHECKED struct cal_error *cal_record_program(const struct cal_record_settings *settings, const char *const *argv,
 						 struct cal_console *console, int *status);
+
+// Turns what `perf record` has written, or "-", into a stream. Sets *status if that is damaged.
+CAL_CHECKED struct cal_error *cal_record_from_perf(const struct cal_record_settings *settings, const char *path,
+						   struct cal_console *console, int *status);

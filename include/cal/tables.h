@@ -29,6 +29,7 @@ enum cal_table {
 	CAL_GAPS,
 	CAL_OMISSIONS,
 	CAL_TOTALS,
+	CAL_FORMULAS,
 	CAL_TABLE_COUNT,
 	CAL_FIRST_ANNOTATION = CAL_MEASURES,
 };
@@ -43,6 +44,17 @@ enum {
 #define CAL_SAMPLE_COUNT "samples"
 #define CAL_NANOSECONDS "ns"
 #define CAL_UNKNOWN_NAME "[unknown]"
+#define CAL_ENABLED_TIME "enabled_ns"
+#define CAL_RUNNING_TIME "running_ns"
+#define CAL_INTERVAL_VARIANT "interval"
+#define CAL_INTERVAL_TIME "interval_ns"
+#define CAL_LATENCY "latency"
+#define CAL_TAKEN_COUNT "taken"
+#define CAL_ORIGIN_LABEL "origin"
+#define CAL_DATA_LABEL "data"
+#define CAL_REGION_LABEL "region"
+#define CAL_LEVEL_LABEL "level"
+#define CAL_TARGET_LABEL "target"
 
 struct cal_run {
 	uint64_t uuid;
@@ -115,7 +127,8 @@ struct cal_module {
 enum cal_extent {
 	CAL_ONE_ADDRESS,
 	CAL_WHOLE_FUNCTION,
-	CAL_WHOLE_MODULE
+	CAL_WHOLE_MODULE,
+	CAL_DATA_ADDRESS
 };
 
 struct cal_location {
@@ -273,6 +286,15 @@ struct cal_amount {
 	uint64_t value;
 };
 
+// name = factor * numerator / denominator, where those two are the names of metrics.
+struct cal_formula {
+	uint64_t run;
+	uint64_t name;
+	uint64_t numerator;
+	uint64_t denominator;
+	uint64_t factor;
+};
+
 enum cal_field_type {
 	CAL_NUMBER_FIELD,
 	CAL_ADDRESS_FIELD,
@@ -360,6 +382,7 @@ CAL_DEFINE_ROW(symbol, CAL_SYMBOLS)
 CAL_DEFINE_ROW(code, CAL_CODE)
 CAL_DEFINE_ROW(source, CAL_SOURCES)
 CAL_DEFINE_ROW(gap, CAL_GAPS)
+CAL_DEFINE_ROW(formula, CAL_FORMULAS)
 
 // Visits the rows of a table, which must not grow meanwhile.
 #define cal_each_row(name, row, tables, table)                                                    \
@@ -369,6 +392,24 @@ CAL_DEFINE_ROW(gap, CAL_GAPS)
 static inline bool cal_counts_samples(const struct cal_tables *tables, uint64_t metric)
 {
 	return !strcmp(cal_string(tables, cal_metric_at(tables, metric)->name), CAL_SAMPLE_COUNT);
+}
+
+// A total has no stack and no time, and supersedes the samples of its name.
+static inline bool cal_is_total(const struct cal_metric *metric)
+{
+	return metric->nature == CAL_MEASURED || metric->nature == CAL_SCALED;
+}
+
+static inline bool cal_is_by_interval(const struct cal_tables *tables, const struct cal_metric *metric)
+{
+	return !strcmp(cal_string(tables, metric->variant), CAL_INTERVAL_VARIANT);
+}
+
+// The name of the event that a metric counts, or that it goes with.
+static inline uint64_t cal_event_of_metric(const struct cal_tables *tables, const struct cal_metric *metric)
+{
+	bool is_companion = metric->variant && metric->nature != CAL_SIMULATED && !cal_is_by_interval(tables, metric);
+	return is_companion ? metric->variant : metric->name;
 }
 
 static inline uint64_t cal_run_of_thread(const struct cal_tables *tables, uint64_t thread)

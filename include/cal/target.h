@@ -16,6 +16,7 @@ struct cal_mapping_notice {
 	struct cal_bytes build_id; // if it is empty, the inode tells the file
 	uint64_t inode;
 	uint64_t time_unix_ns;
+	bool is_from_elsewhere; // another machine, so that only a build id tells the file
 };
 
 // One build of one file. It is opened while mapped, so that it can still be read after it has been deleted.
@@ -47,9 +48,10 @@ struct cal_mapping {
 	uint64_t end;
 	uint64_t file_offset;
 	struct cal_mapped_file *file; // NULL for generated code
+	uint64_t name;		      // the caller's, for a mapping that it has placed
 };
 
-// The executable mappings of a process, sorted. A zeroed space is empty.
+// Mappings of a process, sorted. A zeroed space is empty.
 struct cal_space {
 	CAL_ARRAY_FIELDS(struct cal_mapping);
 };
@@ -57,6 +59,8 @@ struct cal_space {
 // The new mapping replaces whatever it overlaps. Returns its file.
 const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_mapped_files *files,
 					    const struct cal_mapping_notice *notice);
+// The same for a mapping that is known only by a name. With none, it leaves a hole.
+void cal_space_place(struct cal_space *space, uint64_t start, uint64_t size, uint64_t name);
 void cal_space_copy(struct cal_space *to, const struct cal_space *from);
 void cal_space_release(struct cal_space *space);
 
@@ -72,5 +76,14 @@ bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
 // The CPU time of a live thread.
 bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns);
 
+// Where the kernel has put the random bytes of a thread's program (AT_RANDOM), or 0.
+uint64_t cal_proc_random_bytes(pid_t tid);
+// The last number in a field of a thread's status, such as "TracerPid"; 0 if there is none.
+uint64_t cal_proc_status(pid_t tid, const char *field);
+// What a thread is called in its own namespace.
+static inline uint64_t cal_proc_own_tid(pid_t tid)
+{
+	return cal_proc_status(tid, "NSpid");
+}
 // The processor's model, or "".
 void cal_processor_name(char name[static 49]);

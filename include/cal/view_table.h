@@ -23,6 +23,7 @@ enum cal_column_type {
 	CAL_COUNT_COLUMN,
 	CAL_TIME_COLUMN, // nanoseconds
 	CAL_PERCENT_COLUMN,
+	CAL_NUMBER_COLUMN, // a ratio, or a count; in a row that `is_of_time`, nanoseconds
 };
 
 // How much room people must have to be shown a column. Programs get them all.
@@ -63,6 +64,7 @@ enum cal_layout {
 struct cal_row_marks {
 	uint16_t indent; // of the last column
 	bool follows_gap;
+	bool is_of_time;
 };
 
 // A zeroed table is empty. It owns its texts, and borrows those of its columns.

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 // Whether a call that returned `result` is worth repeating. Another process may have made the descriptor non-blocking.
@@ -146,4 +147,19 @@ const char *cal_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	return slash ? slash + 1 : path;
+}
+
+static void do_nothing(int signal_number)
+{
+	(void)signal_number;
+}
+
+void cal_outlast_interrupt(const struct stat *input)
+{
+	struct sigaction action;
+	if ((S_ISFIFO(input->st_mode) || S_ISSOCK(input->st_mode)) && !sigaction(SIGINT, NULL, &action) &&
+	    action.sa_handler == SIG_DFL)
+		sigaction(SIGINT,
+			  &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = (int)(SA_RESETHAND | SA_RESTART) },
+			  NULL);
 }

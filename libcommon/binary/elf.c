@@ -106,6 +106,27 @@ bool cal_elf_address_of(const struct cal_elf *elf, uint64_t file_offset, uint64_
 	return false;
 }
 
+bool cal_elf_address_of_page(const struct cal_elf *elf, uint64_t file_offset, uint64_t *elf_vaddr)
+{
+	cal_array_each(segment, &elf->segments) {
+		uint64_t lead = segment->p_offset % (uint64_t)getpagesize();
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+		    file_offset + lead - segment->p_offset < lead + segment->p_filesz) {
+			*elf_vaddr = file_offset - segment->p_offset + segment->p_vaddr;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool cal_elf_holds(const struct cal_elf *elf, uint64_t elf_vaddr)
+{
+	cal_array_each(segment, &elf->segments)
+		if (segment->p_type == PT_LOAD && elf_vaddr - segment->p_vaddr < segment->p_memsz)
+			return true;
+	return false;
+}
+
 bool cal_elf_read_code(const struct cal_elf *elf, uint64_t elf_vaddr, size_t size, struct cal_buffer *code)
 {
 	cal_array_each(segment, &elf->segments) {

@@ -133,11 +133,12 @@ static void add_symbol_table(struct cal_candidates *candidates, const struct cal
 		unsigned type = GELF_ST_TYPE(symbol.st_info);
 		if (type == STT_FILE)
 			file = is_source_file(name) ? name : "";
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
+		bool is_variable = type == STT_OBJECT && symbol.st_size;
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE && !is_variable) || !*name ||
 		    symbol.st_shndx >= elf->sections.count)
 			continue;
 		const GElf_Shdr *home = &elf->sections.items[symbol.st_shndx].header;
-		if (!(home->sh_flags & SHF_EXECINSTR))
+		if (!(home->sh_flags & SHF_ALLOC) || is_variable == !!(home->sh_flags & SHF_EXECINSTR))
 			continue;
 		if (strchr(name, '@')) // a version follows
 			name = cal_arena_copy(&candidates->arena, name, strcspn(name, "@"));

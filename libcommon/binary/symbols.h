@@ -1,4 +1,4 @@
-// Builds a module's symbols blob: the bounds of every function, each with the best of its names.
+// Builds a module's symbols blob: the bounds of every function and variable, each with the best of its names.
 #pragma once
 
 #include "decoded.h"

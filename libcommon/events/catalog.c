@@ -265,3 +265,27 @@ struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *tex
 	cal_generic_classify(out);
 	return NULL;
 }
+
+void cal_event_of_attributes(const struct perf_event_attr *attributes, const char *perf_name, struct cal_event *out)
+{
+	*out = (struct cal_event){ .encoding_count = 1, .encodings = { { attributes->type, { attributes->config } } } };
+	out->level =
+		(attributes->exclude_user ? 0U : CAL_USER_CODE) | (attributes->exclude_kernel ? 0U : CAL_KERNEL_CODE);
+	cal_generic_classify(out);
+
+	CAL_AUTO_FREE char *copy = cal_format("%s", perf_name);
+	char *name = copy;
+	char *last = strrchr(name, ':');
+	if (last && !last[1 + strspn(last + 1, "ukhIGHpPSDWebR")]) // perf's modifiers
+		*last = 0;
+	char *terms = strchr(name, '/');
+	if (terms && isalpha((unsigned char)terms[1]) && terms[1 + strcspn(terms + 1, "=,/")] != '=') // UNIT/NAME,.../
+		name = strsep(&(char *){ terms + 1 }, ",/");
+	const char *generic = cal_generic_name(attributes->type, attributes->config);
+	if (generic || *name)
+		set_name(out, "%s", generic ?: name);
+	else if (attributes->type == PERF_TYPE_RAW)
+		set_name(out, "r%llx", attributes->config);
+	else
+		set_name(out, "%u/config=0x%llx/", attributes->type, attributes->config);
+}

@@ -90,3 +90,12 @@ void cal_generic_classify(struct cal_event *event)
 	event->is_clock = config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK;
 	event->is_only_in_kernel = config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS;
 }
+
+// The upper half of a generic hardware event's code names a kind of core.
+const char *cal_generic_name(uint32_t type, uint64_t config)
+{
+	for (const struct generic *generic = generics; generic < generics + CAL_COUNT(generics); generic++)
+		if (generic->type == type && generic->config == (uint32_t)config)
+			return generic->names[0];
+	return NULL;
+}

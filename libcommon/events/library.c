@@ -80,9 +80,27 @@ struct cal_error *cal_library_list(struct cal_catalog *catalog)
 					 cal_buffer_text(&processors));
 }
 
+// libpfm4 refuses some masks together that the processor takes. `plus` stands between two of them.
+static struct cal_error *encode_union(struct cal_catalog *catalog, const char *text, const char *plus,
+				      struct cal_event *event, struct cal_event_entry *entry)
+{
+	const char *colon = memrchr(text, ':', (size_t)(plus - text));
+	if (!colon)
+		return cal_fail_usage("event '%s': + joins two unit masks", text);
+	CAL_AUTO_FREE char *left = cal_format("%.*s%s", (int)(plus - text), text, strchrnul(plus, ':'));
+	CAL_AUTO_FREE char *right = cal_format("%.*s:%s", (int)(colon - text), text, plus + 1);
+	CAL_TRY(cal_library_encode(catalog, left, event, entry));
+	uint64_t config = event->encodings[0].configs[0];
+	CAL_TRY(cal_library_encode(catalog, right, event, entry));
+	event->encodings[0].configs[0] |= config;
+	return NULL;
+}
+
 struct cal_error *cal_library_encode(struct cal_catalog *catalog, const char *text, struct cal_event *event,
 				     struct cal_event_entry *entry)
 {
+	if (strchr(text, '+'))
+		return encode_union(catalog, text, strchr(text, '+'), event, entry);
 	CAL_TRY(start(catalog));
 	struct perf_event_attr attributes = { .size = sizeof(attributes) };
 	struct encoding_request request = { .attributes = &attributes, .size = sizeof(request) };

@@ -21,7 +21,9 @@ static const struct cal_built_in defaults[] = {
 };
 
 static const char *const other_names[][2] = {
-	{ "sample_ip", "fprof" },
+	{ "sample_ip", "fprof" },	   { "total_cpu", "ecount" },	{ "sample_cpu", "pmu_trace" },
+	{ "branch_prediction", "branch" }, { "dcache_miss", "dcache" }, { "icache_miss", "icache" },
+	{ "dtlb_miss", "dtlb" },	   { "itlb_miss", "itlb" },
 };
 
 // A bare number counts events; one with a unit is a time.
@@ -46,6 +48,8 @@ static struct cal_error *parse_variation(const char *text, struct cal_sampling *
 static struct cal_error *parse_sampled_event(const char *text, void *field)
 {
 	struct cal_sampling *sampling = field;
+	if (!*text)
+		return cal_fail_usage("the value is empty; NO_EVENT samples nothing");
 	if (strlen(text) >= sizeof(sampling->event))
 		return cal_fail_usage("the event's name is too long");
 	snprintf(sampling->event, sizeof(sampling->event), "%s", text);
@@ -67,6 +71,7 @@ static struct cal_error *parse_sampling(const char *text, void *field)
 	}
 	if (*variation)
 		CAL_TRY(parse_variation(variation, sampling));
+	sampling->is_event_named |= *event != 0;
 	return *event ? parse_sampled_event(event, sampling) : NULL;
 }
 
@@ -86,20 +91,72 @@ static struct cal_error *parse_duration(const char *text, void *field)
 	return *(uint64_t *)field ? NULL : cal_fail_usage("nothing can be sampled in no time");
 }
 
+static struct cal_error *parse_interval(const char *text, void *field)
+{
+	CAL_TRY(cal_parse_time(text, field));
+	return *(uint64_t *)field >= CAL_NS_PER_MS ? NULL : cal_fail_usage("the least is 1ms");
+}
+
+static struct cal_error *parse_event_set(const char *text, void *field)
+{
+	return strchr(text, ':') ? cal_parse_word(text, field) : cal_fail_usage("expected 'NAME: EVENT,...'");
+}
+
+static struct cal_error *parse_formula(const char *text, void *field)
+{
+	struct cal_measurement *measurement = field;
+	struct cal_formula_setting formula = { .factor = 1 };
+	CAL_AUTO_FREE char *copy = cal_format("%s", text);
+	char *rest = copy;
+	snprintf(formula.name, sizeof(formula.name), "%s", cal_next_field(&rest, ':'));
+	if (rest && strchr(rest, '*'))
+		CAL_TRY(cal_parse_positive(cal_next_field(&rest, '*'), &formula.factor));
+	snprintf(formula.numerator, sizeof(formula.numerator), "%s", cal_next_field(&rest, '/'));
+	snprintf(formula.denominator, sizeof(formula.denominator), "%s", cal_next_field(&rest, '/'));
+	if (rest || !*formula.name || !*formula.numerator || !*formula.denominator)
+		return cal_fail_usage("expected 'NAME: [FACTOR *] METRIC / METRIC'");
+	size_t place = 0;
+	while (place < measurement->formulas.count &&
+	       strcmp(measurement->formulas.items[place].name, formula.name) != 0)
+		place++;
+	cal_array_at(&measurement->formulas, place) = formula;
+	return NULL;
+}
+
+void cal_measurement_release(struct cal_measurement *measurement)
+{
+	free(measurement->formulas.items);
+	free(measurement->event_lists.items);
+	free(measurement->event_sets.items);
+}
+
 #define FIELD(member) offsetof(struct cal_measurement, member)
 
 const struct cal_option cal_measurement_options[] = {
 	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
-	  "scgprof (the default), fprof, or a measurement file", CAL_NAMES_NEXT_FILE },
+	  "scgprof (the default), another that 'cal-events --describe' lists, or a file", CAL_NAMES_NEXT_FILE },
 	{ "sampling", 's', "PERIOD[,VARIATION[,EVENT]]", parse_sampling, FIELD(sampling),
 	  "when to sample: 250us, or 400000,10%,cycles", 0 },
 	{ "frequency", 'F', "HZ", parse_frequency, FIELD(sampling), "the period as a rate (997)", 0 },
+	{ "events", 'e', "EVENT,...", cal_parse_word, FIELD(event_lists),
+	  "what fprof and scgprof sample, and the others count", CAL_ADDS_UP },
 	{ "call-stacks", 'g', NULL, cal_parse_flag, FIELD(has_call_stacks), "record call stacks, as scgprof does", 0 },
+	{ "user-regions", 0, NULL, cal_parse_flag, FIELD(has_regions),
+	  "measure only between CALIPER_PMU_ENABLE() and CALIPER_PMU_DISABLE()", 0 },
+	{ "interval", 0, "TIME", parse_interval, FIELD(interval_ns), "read the counters this often, as cpu does", 0 },
 	{ "duration", 0, "TIME", parse_duration, FIELD(duration_ns), "stop measuring after 10s, 500ms, 2m", 0 },
 	{ "repeat", 0, "N", cal_parse_positive, FIELD(run_count), "record N runs in one database", 0 },
 
 	{ .name = "description", .parse = cal_parse_text, .offset = FIELD(description) },
 	{ .name = "views", .parse = cal_parse_text, .offset = FIELD(views) },
+	{ .name = "formula", .parse = parse_formula, .offset = 0 },
+	{ .name = "event-set", .parse = parse_event_set, .offset = FIELD(event_sets) },
+	{ .name = "sample-events", .parse = cal_parse_flag, .offset = FIELD(samples_events) },
+	{ .name = "precise", .parse = cal_parse_flag, .offset = FIELD(is_precise) },
+	{ .name = "data-addresses", .parse = cal_parse_flag, .offset = FIELD(has_data_addresses) },
+	{ .name = "branch-records", .parse = cal_parse_text, .offset = FIELD(branch_events) },
+	{ .name = "trace", .parse = cal_parse_flag, .offset = FIELD(is_trace) },
+	{ .name = "collect-sample-desc", .parse = cal_parse_flag, .offset = FIELD(has_triggers) },
 	{ .name = "sampling-counter", .parse = parse_sampled_event, .offset = FIELD(sampling) },
 	{ 0 },
 };

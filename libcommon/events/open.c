@@ -59,12 +59,36 @@ struct perf_event_attr cal_event_attributes(const struct cal_event *event, size_
 	return base;
 }
 
+int cal_event_open(const struct cal_encoding *encoding, struct perf_event_attr *attributes,
+		   struct cal_perf_target target, int *leader)
+{
+	struct perf_event_attr head = *attributes;
+	head.config = encoding->leader_config;
+	head.config1 = head.sample_period = head.sample_type = head.branch_sample_type = 0;
+	head.freq = head.precise_ip = 0;
+	if (head.config)
+		attributes->pinned = false; // only a leader can be
+	*leader = head.config ? cal_perf_open(&head, target, -1) : -1;
+	int descriptor = head.config && *leader < 0 ? -1 : cal_perf_open(attributes, target, *leader);
+	if (descriptor < 0)
+		cal_descriptor_close(leader);
+	return descriptor;
+}
+
+bool cal_event_needs_counter(const struct cal_event *event)
+{
+	uint32_t type = event->encodings[0].type;
+	return type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_TRACEPOINT && type != PERF_TYPE_BREAKPOINT;
+}
+
 // Returns 0, or the cause. A profile of only some of the cores that should have the event would mislead.
 static int try_encodings(const struct cal_event *event, struct perf_event_attr base)
 {
 	for (size_t i = 0; i < event->encoding_count; i++) {
 		struct perf_event_attr attributes = cal_event_attributes(event, i, base);
-		CAL_AUTO_CLOSE int descriptor = cal_perf_open(&attributes, 0, -1);
+		CAL_AUTO_CLOSE int leader = -1;
+		CAL_AUTO_CLOSE int descriptor =
+			cal_event_open(&event->encodings[i], &attributes, CAL_THREAD_TARGET(0), &leader);
 		if (descriptor < 0)
 			return errno;
 	}

@@ -10,6 +10,8 @@ void cal_generic_encode(const struct cal_event_entry *entry, struct cal_event *e
 
 // Notes what is special about a software event, by whatever name it was found.
 void cal_generic_classify(struct cal_event *event);
+// NULL if the code is no generic event's.
+const char *cal_generic_name(uint32_t type, uint64_t config);
 
 void cal_sysfs_list(struct cal_catalog *catalog);
 

@@ -161,6 +161,11 @@ struct cal_error *cal_sysfs_encode_terms(const char *unit, const char *terms, st
 	if (!start_encoding(unit, &encoding))
 		return cal_fail_usage("this machine has no unit '%s' that counts events", unit);
 	CAL_TRY(apply_terms(unit, terms, true, &encoding));
+	CAL_AUTO_FREE char *leader_terms =
+		strstr(terms, "mem-loads") ? read_unit_file(unit, "events", "mem-loads-aux") : NULL;
+	struct cal_encoding leader = { 0 };
+	CAL_TRY(apply_terms(unit, leader_terms ?: "", false, &leader)); // since Sapphire Rapids
+	encoding.leader_config = strstr(terms, "mem-loads-aux") ? 0 : leader.configs[0];
 	bool adds_cores = encoding.is_for_some_cpus && event->encodings[0].is_for_some_cpus;
 	if (!event->encoding_count || (adds_cores && event->encoding_count < CAL_MAX_CORE_TYPES))
 		event->encodings[event->encoding_count++] = encoding;

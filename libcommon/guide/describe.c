@@ -29,17 +29,38 @@ static void add(struct sheet *sheet, const char *property, const char *format, .
 
 static struct cal_error *describe_measurement(struct sheet *sheet, const struct cal_built_in *built_in)
 {
-	struct cal_measurement measurement = { 0 };
+	CAL_SCOPED(cal_measurement) measurement = { 0 };
 	CAL_AUTO(cal_settings) settings = cal_settings_new(cal_measurement_options, &measurement);
 	CAL_TRY(cal_measurement_add(settings, built_in->name));
 	CAL_TRY(cal_settings_apply(settings));
 	const struct cal_sampling *sampling = &measurement.sampling;
 	sheet->name = built_in->name;
 	add(sheet, "meaning", "%s", measurement.description);
-	add(sheet, "samples", "%s, every %s", sampling->event,
-	    (sampling->period_is_time ? cal_text_duration : cal_text_count)((int64_t)sampling->period).text);
+	if (!cal_name_matches(sampling->event, "NO_EVENT", false))
+		add(sheet, "samples", "%s, every %s", sampling->event,
+		    (sampling->period_is_time ? cal_text_duration : cal_text_count)((int64_t)sampling->period).text);
+	cal_array_each(list, &measurement.event_lists)
+		add(sheet, "counts", "%s", *list);
 	add(sheet, "call stacks", "%s", measurement.has_call_stacks ? "yes" : "no");
 	add(sheet, "views", "%s", measurement.views);
+	return NULL;
+}
+
+// Adds nothing if the defaults have no such set.
+static struct cal_error *describe_set(struct sheet *sheet, const char *name)
+{
+	CAL_SCOPED(cal_measurement) measurement = { 0 };
+	CAL_AUTO(cal_settings) settings = cal_settings_new(cal_measurement_options, &measurement);
+	CAL_TRY(cal_measurement_add(settings, "cpu"));
+	CAL_TRY(cal_settings_apply(settings));
+	cal_array_each(set, &measurement.event_sets) {
+		CAL_AUTO_FREE char *copy = cal_format("%s", *set);
+		char *members = copy;
+		if (!cal_name_matches(name, cal_next_field(&members, ':'), false))
+			continue;
+		sheet->name = cal_table_keep(&sheet->table, "%s", copy);
+		add(sheet, "set of", "%s", cal_next_field(&members, 0));
+	}
 	return NULL;
 }
 
@@ -102,7 +123,9 @@ static struct cal_error *describe(struct cal_catalog *catalog, const char *name,
 	sheet.table.is_continuation = !sheet.is_for_people && renderer->table_count;
 	cal_table_add_columns(&sheet.table, columns + sheet.is_for_people);
 	const struct cal_built_in *built_in = cal_built_in_find(name);
-	CAL_TRY(built_in ? describe_measurement(&sheet, built_in) : describe_event(&sheet, catalog, name));
+	CAL_TRY(built_in ? describe_measurement(&sheet, built_in) : describe_set(&sheet, name));
+	if (!sheet.name)
+		CAL_TRY(describe_event(&sheet, catalog, name));
 	sheet.table.title = sheet.name;
 	cal_renderer_add(renderer, &sheet.table);
 	return NULL;

@@ -41,9 +41,9 @@ static uint64_t fold_stack(const struct cal_profile *profile, uint64_t stack, ui
 
 typedef struct cal_error *batch_handler(void *context, struct cal_batch *batch);
 
-// Rows have the metrics in which they are not zero, and those with the same metrics share batches.
+// Rows have the metrics in which they are not zero, and those with the same metrics and labels share batches.
 struct shapes {
-	struct cal_strings metrics; // the series' indexes
+	struct cal_strings columns; // the ids of the metrics, a 0, and those of the labels
 	CAL_ARRAY(struct cal_batcher) batchers;
 	batch_handler *handler;
 	void *context;
@@ -51,7 +51,7 @@ struct shapes {
 
 static void shapes_release(struct shapes *shapes)
 {
-	cal_strings_release(&shapes->metrics);
+	cal_strings_release(&shapes->columns);
 	cal_array_each(batcher, &shapes->batchers)
 		cal_batcher_release(batcher);
 	free(shapes->batchers.items);
@@ -64,15 +64,31 @@ static struct cal_error *flush(const struct shapes *shapes, struct cal_batcher *
 	return batch.count ? shapes->handler(shapes->context, &batch) : NULL;
 }
 
-static struct cal_error *add_row(struct shapes *shapes, struct cal_sum sum, const uint64_t *metrics,
-				 const uint64_t *values, size_t count)
+static struct cal_error *add_row(struct shapes *shapes, const struct cal_profile *profile, size_t sum,
+				 const uint64_t *metrics, const uint64_t *values, size_t count)
 {
-	uint64_t shape = cal_strings_intern(&shapes->metrics, metrics, count * sizeof(*metrics));
+	const struct cal_tag *tag = NULL;
+	size_t label_count = cal_sum_tag(profile, sum, &tag);
+	uint64_t ids[CAL_MAX_BATCH_COLUMNS];
+	uint64_t cells[CAL_MAX_BATCH_COLUMNS];
+	memcpy(ids, metrics, count * sizeof(*ids));
+	memcpy(cells, values, count * sizeof(*cells));
+	ids[count] = 0;
+	for (size_t i = 0; i < label_count; i++) {
+		ids[count + 1 + i] = tag->labels[i].id;
+		cells[count + i] = tag->labels[i].value;
+	}
+	uint64_t shape = cal_strings_intern(&shapes->columns, ids, (count + 1 + label_count) * sizeof(*ids));
 	struct cal_batcher *batcher = &cal_array_at(&shapes->batchers, shape);
 	batcher->batch.metric_count = count;
+	batcher->batch.label_count = label_count;
 	for (size_t i = 0; i < count; i++)
 		batcher->batch.metrics[i].id = metrics[i];
-	return cal_batcher_add(batcher, sum.thread, sum.stack, 0, values) ? flush(shapes, batcher) : NULL;
+	for (size_t i = 0; i < label_count; i++)
+		batcher->batch.labels[i].id = tag->labels[i].id;
+	return cal_batcher_add(batcher, profile->sums.items[sum].thread, profile->sums.items[sum].stack, 0, cells)
+		       ? flush(shapes, batcher)
+		       : NULL;
 }
 
 static struct cal_error *each_batch(const struct cal_profile *profile, batch_handler *handler, void *context)
@@ -85,11 +101,11 @@ static struct cal_error *each_batch(const struct cal_profile *profile, batch_han
 		cal_array_each(series, &profile->series) {
 			metrics[count] = series->metric;
 			values[count] = cal_series_value(series, sum);
-			bool is_measured = cal_metric_at(profile->tables, series->metric)->nature == CAL_MEASURED;
+			bool is_measured = cal_is_total(cal_metric_at(profile->tables, series->metric));
 			count += values[count] || (is_measured && !profile->sums.items[sum].stack);
 		}
 		for (size_t first = 0; first < count; first += CAL_MAX_METRICS)
-			CAL_TRY(add_row(&shapes, profile->sums.items[sum], metrics + first, values + first,
+			CAL_TRY(add_row(&shapes, profile, sum, metrics + first, values + first,
 					CAL_MIN(count - first, CAL_MAX_METRICS)));
 	}
 	cal_array_each(batcher, &shapes.batchers)
@@ -114,6 +130,18 @@ static struct cal_error *fold_batch(void *context, struct cal_batch *batch)
 	}
 	for (size_t i = 0; i < batch->metric_count; i++)
 		batch->metrics[i].id = cal_import_row(&folding->import, CAL_METRICS, batch->metrics[i].id);
+	size_t kept = 0;
+	for (size_t i = 0; i < batch->label_count; i++) {
+		struct cal_batch_column label = batch->labels[i];
+		enum cal_table table = cal_label_table(cal_label_at(folding->from->tables, label.id));
+		if (table == CAL_LOCATIONS && !(folding->kept_keys & CAL_KEY_LOCATION))
+			continue;
+		cal_import_column(&folding->import, table, label.cells, batch->count);
+		batch->labels[kept++] =
+			(struct cal_batch_column){ cal_import_row(&folding->import, CAL_LABELS, label.id),
+						   label.cells };
+	}
+	batch->label_count = kept;
 	return cal_profile_add(folding->to, batch, CAL_CURRENT);
 }
 
@@ -148,6 +176,7 @@ struct cal_error *cal_aggregate(struct cal_inputs *inputs, uint64_t kept_keys,
 
 	bool needs_names = kept_keys & CAL_KEY_FUNCTION && !(kept_keys & CAL_KEY_LOCATION);
 	CAL_AUTO(cal_profile) profile = cal_profile_new(needs_names ? symbols : NULL, inputs->console);
+	profile->kept_times = CAL_NO_TIMES;
 	CAL_TRY(cal_profile_read(profile, inputs, CAL_CURRENT));
 	cal_filter_report_unmatched(inputs->filter, inputs->console);
 	if (!(kept_keys & CAL_KEY_STACK)) {

@@ -82,3 +82,9 @@ void cal_import_annotations(struct cal_import *import, enum cal_table table)
 		import->settled[table] += is_settled;
 	}
 }
+
+void cal_import_column(struct cal_import *import, enum cal_table table, uint64_t *cells, size_t count)
+{
+	for (size_t row = 0; table != CAL_TABLE_COUNT && row < count; row++)
+		cells[row] = cal_import_row(import, table, cells[row]);
+}

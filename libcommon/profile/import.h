@@ -32,5 +32,8 @@ static inline uint64_t cal_import_row(struct cal_import *import, enum cal_table 
 	return id ? cal_import_find(import, table, id) ?: cal_import_new_row(import, table, id) : 0;
 }
 
+// Replaces the ids in a column. With CAL_TABLE_COUNT, its cells are numbers and stay.
+void cal_import_column(struct cal_import *import, enum cal_table table, uint64_t *cells, size_t count);
+
 // Copies the rows of an annotation table whose subjects have been copied.
 void cal_import_annotations(struct cal_import *import, enum cal_table table);

@@ -2,7 +2,7 @@
 #include "cal/profile.h"
 
 #include <dirent.h>
-#include <signal.h>
+
 #include <strings.h>
 #include <unistd.h>
 
@@ -106,22 +106,11 @@ static struct cal_error *add_list(struct cal_inputs *inputs, const char *path)
 	return inputs->paths.count > before ? NULL : cal_fail("--files-from: %s lists no database", path);
 }
 
-static void do_nothing(int signal_number)
-{
-	(void)signal_number;
-}
-
-// Ctrl-C reaches a whole pipeline. Its first stage ends the stream, and the others still have their work to do.
 static void outlast_interrupt(const char *path)
 {
 	struct stat status;
-	struct sigaction action;
-	if (!(is_standard(path) ? fstat(STDIN_FILENO, &status) : stat(path, &status)) &&
-	    (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) && !sigaction(SIGINT, NULL, &action) &&
-	    action.sa_handler == SIG_DFL)
-		sigaction(SIGINT,
-			  &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = (int)(SA_RESETHAND | SA_RESTART) },
-			  NULL);
+	if (!(is_standard(path) ? fstat(STDIN_FILENO, &status) : stat(path, &status)))
+		cal_outlast_interrupt(&status);
 }
 
 struct cal_error *cal_inputs_prepare(struct cal_inputs *inputs, const char *const *operands,

@@ -148,10 +148,9 @@ bool cal_filter_keeps_thread(struct cal_filter *filter, const char *name, uint64
 
 bool cal_filter_keeps_metric(struct cal_filter *filter, const struct cal_tables *tables, uint64_t metric)
 {
-	const struct cal_metric *row = cal_metric_at(tables, metric);
-	const char *event = cal_string(tables, row->name);
-	if (cal_counts_samples(tables, metric))
-		event = cal_string(tables, row->variant);
+	const char *event = cal_string(tables, cal_event_of_metric(tables, cal_metric_at(tables, metric)));
+	if (!strcmp(event, CAL_INTERVAL_TIME))
+		return true;
 	struct verdict verdict = { 0 };
 	note_name(filter, CAL_EVENT_PATTERN, event);
 	cal_array_each(pattern, &filter->patterns) {

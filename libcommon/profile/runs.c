@@ -106,7 +106,7 @@ bool cal_runs_drop_totals(const struct cal_runs *runs)
 
 bool cal_runs_keep_metric(const struct cal_runs *runs, uint64_t metric)
 {
-	bool is_total = cal_metric_at(runs->import->from, metric)->nature == CAL_MEASURED;
+	bool is_total = cal_is_total(cal_metric_at(runs->import->from, metric));
 	return !runs->filter || (cal_filter_keeps_metric(runs->filter, runs->import->from, metric) &&
 				 !(is_total && cal_runs_drop_totals(runs)));
 }

@@ -257,12 +257,6 @@ static void drop_rows(struct cal_batch *batch, const struct cal_numbers *kept)
 	batch->count = kept->count;
 }
 
-static void import_column(struct cal_import *import, enum cal_table table, uint64_t *cells, size_t count)
-{
-	for (size_t row = 0; table != CAL_TABLE_COUNT && row < count; row++)
-		cells[row] = cal_import_row(import, table, cells[row]);
-}
-
 struct cal_error *cal_selection_pass(struct cal_selection *selection, struct cal_batch *batch)
 {
 	struct cal_import *import = &selection->import;
@@ -273,12 +267,12 @@ struct cal_error *cal_selection_pass(struct cal_selection *selection, struct cal
 
 	for (size_t row = 0; row < batch->count; row++)
 		batch->threads[row] = selection->threads.items[batch->threads[row]].id;
-	import_column(import, CAL_STACKS, batch->stacks, batch->count);
+	cal_import_column(import, CAL_STACKS, batch->stacks, batch->count);
 	for (size_t i = 0; i < batch->metric_count; i++)
 		batch->metrics[i].id = cal_import_row(import, CAL_METRICS, batch->metrics[i].id);
 	for (struct cal_batch_column *label = batch->labels; label < batch->labels + batch->label_count; label++) {
-		import_column(import, cal_label_table(cal_label_at(import->from, label->id)), label->cells,
-			      batch->count);
+		cal_import_column(import, cal_label_table(cal_label_at(import->from, label->id)), label->cells,
+				  batch->count);
 		label->id = cal_import_row(import, CAL_LABELS, label->id);
 	}
 	return NULL;

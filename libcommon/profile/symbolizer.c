@@ -209,7 +209,8 @@ static void run_round(struct cal_symbolizer *symbolizer, bool is_last)
 		uint64_t id = ++symbolizer->seen_locations;
 		const struct cal_location *location = cal_location_at(tables, id);
 		struct module *module = &symbolizer->modules.items[location->module];
-		if (!cal_symbolizer_frame(symbolizer, id) && location->extent == CAL_ONE_ADDRESS &&
+		if (!cal_symbolizer_frame(symbolizer, id) &&
+		    (location->extent == CAL_ONE_ADDRESS || location->extent == CAL_DATA_ADDRESS) &&
 		    !module->has_failed && cal_module_at(tables, location->module)->kind != CAL_UNKNOWN_MODULE)
 			cal_array_push(&module->queries, (struct cal_query){ location->address, id });
 	}

@@ -12,7 +12,7 @@ enum {
 void cal_commands_read(struct cal_commands *unread, struct cal_chunk *chunk)
 {
 	cal_array_each(record, &chunk->records)
-		if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+		if (cal_is_exec(record))
 			cal_array_push(unread, (struct cal_unread_command){ record->pid, record->time_ns });
 
 	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
@@ -28,7 +28,7 @@ void cal_commands_read(struct cal_commands *unread, struct cal_chunk *chunk)
 		record.pieces[CAL_PIECE_NAME] = cal_buffer_bytes(&command);
 		record.count = cal_monotonic_ns();
 		if (command.count)
-			cal_chunk_add(chunk, record);
+			cal_chunk_add(chunk, &record);
 	}
 	unread->count = kept;
 }

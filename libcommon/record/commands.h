@@ -2,7 +2,7 @@
 // process lives, which may be less time than the collector takes over a new library. So the draining thread does it.
 #pragma once
 
-#include "kernel_record.h"
+#include "chunk.h"
 
 struct cal_unread_command {
 	uint64_t pid;

@@ -3,7 +3,7 @@
 #include "helper.h"
 
 #include <errno.h>
-#include <sched.h>
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,19 +13,11 @@
 
 #include "cal/queue.h"
 #include "cal/workers.h"
-#include "collector.h"
-#include "commands.h"
-#include "sampler.h"
-
-#define TICK_NS (100 * CAL_NS_PER_MS)
-
-// While a command line cannot be read yet, we look again, ever less often.
-#define FIRST_RECHECK_NS (200 * CAL_NS_PER_US)
+#include "intake.h"
 
 enum {
 	QUEUE_SIZE = 256 << 20,
-	HIGHEST_PRIORITY = -20,
-	CROWD_PER_CPU = 8
+	HIGHEST_PRIORITY = -20
 };
 
 // From the tool.
@@ -35,7 +27,7 @@ struct news {
 	struct cal_program_end end;
 };
 
-// To the tool: once when ready, once when done.
+// To the tool: when ready for a process, when ready for its program, and when done.
 struct answer {
 	bool failed;
 	enum cal_error_kind kind;
@@ -82,33 +74,6 @@ static void collect(void *collector, void *item)
 	cal_collector_add(collector, chunk);
 }
 
-struct draining {
-	struct cal_sampler *sampler;
-	struct cal_queue *chunks;
-	int64_t thread_count; // the program's
-	bool is_urgent;
-	struct cal_commands commands;
-	uint64_t pause_ns; // until the next drain
-};
-
-// At real-time priority this thread would wake on the program's CPU even while another is idle. So it takes that
-// priority, where allowed, only once it has been late or has a crowd of threads to compete with.
-static void drain(struct draining *draining)
-{
-	struct cal_chunk *chunk = cal_sampler_drain(draining->sampler);
-	cal_commands_read(&draining->commands, chunk);
-	draining->pause_ns = TICK_NS;
-	cal_array_each(exec, &draining->commands)
-		draining->pause_ns = CAL_MIN(draining->pause_ns, FIRST_RECHECK_NS + chunk->horizon_ns - exec->exec_ns);
-	draining->thread_count += chunk->births;
-	bool is_crowded = draining->thread_count > CROWD_PER_CPU * (int64_t)cal_sampler_cpu_count(draining->sampler);
-	if (!draining->is_urgent && (chunk->was_late || is_crowded)) {
-		draining->is_urgent = true;
-		sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
-	}
-	cal_queue_post(draining->chunks, chunk, chunk->size);
-}
-
 static uint64_t timeval_ns(struct timeval time)
 {
 	return (uint64_t)time.tv_sec * CAL_NS_PER_S + (uint64_t)time.tv_usec * CAL_NS_PER_US;
@@ -119,7 +84,7 @@ static void read_end(int socket, uint64_t start_ns, struct cal_run_end *end)
 {
 	struct news news;
 	if (!cal_read_all(socket, &news, sizeof(news))) {
-		end->damage = "the recorder was killed";
+		cal_losses_add_damage(&end->losses, cal_fail("the recorder was killed"));
 		return;
 	}
 	int status = news.end.wait_status;
@@ -128,37 +93,32 @@ static void read_end(int socket, uint64_t start_ns, struct cal_run_end *end)
 	end->ending.code = (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 	end->ending.user_ns = timeval_ns(news.end.usage.ru_utime);
 	end->ending.kernel_ns = timeval_ns(news.end.usage.ru_stime);
+	end->cpu_ns = CAL_MAX(end->cpu_ns, end->ending.user_ns + end->ending.kernel_ns);
 }
 
-static struct cal_run_end sample(struct cal_sampler *sampler, struct cal_queue *chunks, int socket, uint64_t start_ns,
+static void post_chunk(struct cal_queue *chunks, struct cal_chunk *chunk)
+{
+	cal_queue_post(chunks, chunk, chunk->size);
+}
+
+static struct cal_run_end sample(struct cal_intake *intake, struct cal_queue *chunks, int socket, uint64_t start_ns,
 				 uint64_t duration_ns, const struct outlet *outlet)
 {
-	struct draining draining = { .sampler = sampler, .chunks = chunks };
 	uint64_t deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
 	bool has_news = false;
-	for (uint64_t now_ns = start_ns; !has_news && now_ns < deadline_ns && !outlet->has_failed;) {
-		drain(&draining);
-		has_news = cal_sampler_wait(sampler, socket, CAL_MIN(now_ns + draining.pause_ns, deadline_ns));
-		now_ns = cal_monotonic_ns();
+	while (!has_news && cal_monotonic_ns() < deadline_ns && !outlet->has_failed) {
+		post_chunk(chunks, cal_intake_drain(intake));
+		has_news = cal_intake_wait(intake, socket, deadline_ns);
 	}
-	cal_sampler_stop(sampler);
 	struct cal_run_end end = { .ending = { .wall_ns = cal_monotonic_ns() - start_ns,
 					       .outcome = CAL_STILL_RUNNING } };
+	post_chunk(chunks, cal_intake_finish(intake, &end));
 	if (has_news)
 		read_end(socket, start_ns, &end);
-	drain(&draining);
-	free(draining.commands.items);
-	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
-
-	struct cal_sampler_totals totals = cal_sampler_totals(sampler);
-	end.cpu_ns = CAL_MAX(totals.cpu_ns, end.ending.user_ns + end.ending.kernel_ns);
-	end.ending.lost_samples = totals.lost_samples;
-	end.ending.lost_records = totals.lost_records;
-	end.ending.throttles = totals.throttles;
 	return end;
 }
 
-static struct cal_error *record(const struct cal_helper_job *job, struct cal_sampler *sampler,
+static struct cal_error *record(const struct cal_helper_job *job, struct cal_intake *intake,
 				const struct cal_run_start *start, int socket)
 {
 	struct outlet outlet = { .output = job->output };
@@ -169,9 +129,11 @@ static struct cal_error *record(const struct cal_helper_job *job, struct cal_sam
 	if (!error)
 		error = cal_queue_start(collect, collector, QUEUE_SIZE, &chunks);
 	if (!error) {
-		struct cal_run_end end = sample(sampler, chunks, socket, start->start_ns, job->duration_ns, &outlet);
+		struct cal_run_end end =
+			sample(intake, chunks, socket, start->start_ns, job->plan->measurement->duration_ns, &outlet);
 		cal_queue_free(chunks);
 		error = cal_collector_finish(collector, &end);
+		cal_error_free(end.losses.damage);
 	}
 	cal_queue_free(outlet.frames);
 	return cal_error_first(error, outlet.error) ?: cal_output_finish(job->output);
@@ -195,22 +157,28 @@ static void stand_apart(void)
 static void serve(const struct cal_helper_job *job, pid_t tool, int socket)
 {
 	stand_apart();
-	CAL_AUTO(cal_sampler) sampler = NULL;
-	answer(socket, cal_sampler_open(job->plan, tool, &sampler));
+	CAL_AUTO(cal_intake) intake = NULL;
+	answer(socket, cal_intake_open(job->plan, tool, &intake));
 	struct news news;
-	if (!sampler || !cal_read_all(socket, &news, sizeof(news)))
+	if (!intake || !cal_read_all(socket, &news, sizeof(news)))
 		return;
-	const struct cal_run_start start = {
+	answer(socket, cal_intake_add_root(intake, news.pid));
+	if (!cal_read_all(socket, &news, sizeof(news)))
+		return;
+
+	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
+	for (const char *const *argument = job->argv; *argument; argument++)
+		cal_buffer_append(&command, *argument, strlen(*argument) + 1);
+	struct cal_run_start start = {
 		.plan = job->plan,
 		.stage = job->stage,
-		.sees_kernel = cal_sampler_sees_kernel(sampler),
-		.cpu_count = cal_sampler_cpu_count(sampler),
-		.argv = job->argv,
+		.command = cal_buffer_bytes(&command),
 		.pid = news.pid,
 		.ppid = tool,
 		.start_ns = news.time_ns,
 	};
-	answer(socket, record(job, sampler, &start, socket));
+	cal_intake_begin(intake, &start);
+	answer(socket, record(job, intake, &start, socket));
 }
 
 struct cal_error *cal_helper_start(struct cal_helper *helper, const struct cal_helper_job *job)
@@ -230,6 +198,12 @@ struct cal_error *cal_helper_start(struct cal_helper *helper, const struct cal_h
 void cal_helper_tell_started(const struct cal_helper *helper, pid_t pid, uint64_t start_ns)
 {
 	send(helper->socket, &(struct news){ .pid = pid, .time_ns = start_ns }, sizeof(struct news), MSG_NOSIGNAL);
+}
+
+struct cal_error *cal_helper_introduce(const struct cal_helper *helper, pid_t pid)
+{
+	cal_helper_tell_started(helper, pid, 0);
+	return cal_helper_result(helper);
 }
 
 void cal_helper_tell_ended(const struct cal_helper *helper, const struct cal_program_end *end)

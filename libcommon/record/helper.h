@@ -11,7 +11,7 @@ struct cal_helper_job {
 	const struct cal_plan *plan;
 	const struct cal_stage *stage;
 	const char *const *argv;
-	uint64_t duration_ns;
+
 	struct cal_output *output;
 };
 
@@ -20,9 +20,11 @@ struct cal_helper {
 	int socket; // readable once the recording has ended
 };
 
-// Returns when the next program that this process starts will be measured.
+// Returns when this process may make the one that is to be measured.
 CAL_CHECKED struct cal_error *cal_helper_start(struct cal_helper *helper, const struct cal_helper_job *job);
 
+// Returns when that may execute its program.
+CAL_CHECKED struct cal_error *cal_helper_introduce(const struct cal_helper *helper, pid_t pid);
 void cal_helper_tell_started(const struct cal_helper *helper, pid_t pid, uint64_t start_ns);
 void cal_helper_tell_ended(const struct cal_helper *helper, const struct cal_program_end *end);
 

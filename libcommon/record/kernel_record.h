@@ -1,33 +1,67 @@
-// Decodes the records that the kernel writes to perf rings.
+// Decodes the records that the kernel writes to perf rings, and that perf keeps in its files.
 #pragma once
 
 #include <linux/perf_event.h>
 
-#include "cal/arena.h"
 #include "cal/array.h"
 
 // Records of our own, which take their place among the kernel's.
 enum {
 	CAL_RECORD_COMMAND = 1000, // its name is a command line, and its count the time by which that was read
+	CAL_RECORD_REGION,	   // the thread enters one if the count is 1, and leaves if it is 0
+	// These have a struct cal_reading for each counted event.
+	CAL_RECORD_COUNTS,   // more of the thread's
+	CAL_RECORD_INTERVAL, // of all threads, since the last
+	CAL_RECORD_TOTALS,   // of the family that the tid names, at the end
+};
+
+#define CAL_FORMAT_LOST (1 << 4) // PERF_FORMAT_LOST, since Linux 6.0
+
+// A count, and for how long it was wanted and had a counter.
+struct cal_reading {
+	uint64_t value;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+};
+
+// Of a sample.
+enum {
+	CAL_PIECE_CALL_CHAIN,
+	CAL_PIECE_REGISTERS,
+	CAL_PIECE_STACK, // its used part only
+	CAL_PIECE_BRANCHES,
+	CAL_PIECE_VALUES, // of counters, in the kernel's format; in a row of a trace, their changes
+	CAL_PIECE_RAW,
+	CAL_PIECE_COUNT
+};
+
+// Of a mapping or a command name, and of our records of counts.
+enum {
+	CAL_PIECE_NAME,
+	CAL_PIECE_BUILD_ID,
+	CAL_PIECE_READINGS = 0
 };
 
 struct cal_kernel_record {
 	uint64_t time_ns;
-	uint64_t order; // of arrival, to break ties
-	uint32_t type;	// PERF_RECORD_*
+	uint32_t type; // PERF_RECORD_*
 	uint16_t misc;
+	uint16_t event;	 // its place among the plan's sampled events, or among the counted ones
+	uint32_t stream; // samples of one stream come at a steady pace
 	uint32_t pid;
 	uint32_t tid;
-	uint64_t event_id;
-
-	// What these hold depends on the type, as below. Each is borrowed.
-	struct cal_bytes pieces[3];
+	uint32_t cpu;
+	struct cal_bytes pieces[CAL_PIECE_COUNT]; // borrowed
 	union {
 		struct {
 			uint64_t ip;
 			uint64_t period;
-			uint64_t register_abi;
+			uint64_t data_address;
+			uint64_t data_source;
 			uint64_t register_mask;
+			uint32_t latency;
+			uint8_t register_abi;
+			uint8_t origin; // of a trigger
 		} sample;
 		struct {
 			uint64_t start;
@@ -39,36 +73,63 @@ struct cal_kernel_record {
 			uint32_t pid;
 			uint32_t tid;
 		} parent;
-		uint64_t count; // read, or lost
+		struct cal_reading reading;
+		uint64_t count; // lost
 	};
 };
 
-enum {
-	CAL_PIECE_CALL_CHAIN,
-	CAL_PIECE_REGISTERS,
-	CAL_PIECE_STACK
-}; // of a sample; the stack's used part only
-enum {
-	CAL_PIECE_NAME,
-	CAL_PIECE_BUILD_ID
-}; // of a mapping or a command name
-
-// `bytes` are one whole record of an event with these attributes. False if it is malformed.
-bool cal_kernel_record_decode(const struct perf_event_attr *attributes, struct cal_bytes bytes,
-			      struct cal_kernel_record *out);
-
-// The records of a stretch of time, which all come after those of the chunk before.
-struct cal_chunk {
-	CAL_ARRAY(struct cal_kernel_record) records;
-	struct cal_arena arena;
-	size_t size;
-	bool was_late;	     // a ring was more than half full
-	uint64_t horizon_ns; // where the stretch ends
-	int64_t births;	     // of threads, less their exits
+// How the records of one of the kernel's events are laid out, and whose they are.
+struct cal_record_shape {
+	struct perf_event_attr attributes;
+	uint16_t event;
+	uint32_t stream;
 };
 
-// Copies the pieces too, each with a zero after it.
-void cal_chunk_add(struct cal_chunk *chunk, struct cal_kernel_record record);
-void cal_chunk_sort(struct cal_chunk *chunk);
-void cal_chunk_free(struct cal_chunk *chunk);
-CAL_DEFINE_AUTO(cal_chunk)
+// `bytes` are one whole record. False if it is malformed.
+bool cal_kernel_record_decode(const struct cal_record_shape *shape, struct cal_bytes bytes,
+			      struct cal_kernel_record *out);
+
+// The id of the event that wrote a record, or 0. Events that share a ring or a file keep it in the same place.
+uint64_t cal_kernel_record_id(const struct perf_event_attr *attributes, struct cal_bytes bytes);
+
+// One counter in what read() gives, or a sample's values.
+struct cal_counter_value {
+	struct cal_reading reading;
+	uint64_t id;
+	uint64_t lost;
+};
+
+// False if there are no more than `index`.
+bool cal_counter_value_at(uint64_t read_format, struct cal_bytes bytes, size_t index, struct cal_counter_value *out);
+
+// Adds what the same event has counted on another CPU, where it was enabled for the same time.
+static inline void cal_reading_add_cpu(struct cal_reading *sum, struct cal_reading part)
+{
+	sum->value += part.value;
+	sum->enabled_ns = CAL_MAX(sum->enabled_ns, part.enabled_ns);
+	sum->running_ns += part.running_ns;
+}
+
+static inline void cal_reading_add(struct cal_reading *sum, struct cal_reading part)
+{
+	sum->value += part.value;
+	sum->enabled_ns += part.enabled_ns;
+	sum->running_ns += part.running_ns;
+}
+
+static inline struct cal_reading cal_reading_since(struct cal_reading now, struct cal_reading before)
+{
+	return (struct cal_reading){ now.value - CAL_MIN(now.value, before.value),
+				     now.enabled_ns - CAL_MIN(now.enabled_ns, before.enabled_ns),
+				     now.running_ns - CAL_MIN(now.running_ns, before.running_ns) };
+}
+
+static inline bool cal_is_in_kernel(const struct cal_kernel_record *record)
+{
+	return (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
+static inline bool cal_is_exec(const struct cal_kernel_record *record)
+{
+	return record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC;
+}

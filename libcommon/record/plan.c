@@ -1,109 +1,219 @@
 #include "plan.h"
 
-#include <math.h>
+#include <sys/random.h>
+#include <unistd.h>
 
-#include "cal/file.h"
-#include "cal/map.h"
-#include "cal/text.h"
+#include "periods.h"
 
 enum {
-	MIN_CLOCK_PERIOD_NS = 10000, // the kernel stretches a shorter one without saying so
-	MIN_VARIED_PERIOD = 100,     // below it, whole numbers cannot express the variation
-	FAULTS_PER_STACK = 97,	     // a stack takes as long to copy as some faults take
-	CANDIDATES = 64,
-	LONGEST_CYCLE = 32,
+	MOST_PRECISE = 3
 };
 
-#define MAX_VARIATION 0.5
+#define DATA_FIELDS (PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC)
 
-// How far a sampler's period is from falling into step with a workload's, at once or in a short cycle of samples.
-static double dissonance(double sampler, double workload)
+struct planning {
+	struct cal_plan *plan;
+	struct cal_catalog catalog;
+	bool wants_branches;
+	CAL_ARRAY(int) held; // counters that must never be shared, until all have been tried
+};
+
+static void planning_release(struct planning *planning)
 {
-	double least = 1;
-	for (int cycle = 1; cycle <= LONGEST_CYCLE; cycle++) {
-		double turns = cycle * sampler / workload;
-		least = fmin(least, cycle * fabs(turns - round(turns)));
-	}
-	return least;
+	cal_array_each(descriptor, &planning->held)
+		cal_descriptor_close(descriptor);
+	free(planning->held.items);
+	cal_catalog_release(&planning->catalog);
 }
 
-// The two rates add up to the one asked for, so every sample weighs the same. Of some random pairs, this takes the one
-// furthest from the rhythms that programs tend to have: the period asked for, and whole milliseconds.
-static void interleave(struct cal_plan *plan, uint64_t seed)
+struct perf_event_attr cal_planned_attributes(const struct cal_planned_event *planned, size_t encoding, size_t stream)
 {
-	double period = (double)plan->period;
-	double best = -1;
-	for (uint64_t i = 0; i < CANDIDATES; i++) {
-		double chance = ldexp((double)cal_mix(cal_mix(seed) + i), -64);
-		double shift = plan->variation * (1 + chance) / 2;
-		double periods[] = { 2 * period / (1 + shift), 2 * period / (1 - shift) };
-		double score = 1;
-		for (size_t stream = 0; stream < CAL_COUNT(periods); stream++) {
-			score = fmin(score, dissonance(periods[stream], period));
-			if (plan->event.is_clock)
-				score = fmin(score, dissonance(periods[stream], (double)CAL_NS_PER_MS));
-		}
-		if (score <= best)
-			continue;
-		best = score;
-		plan->stream_count = CAL_COUNT(periods);
-		for (size_t stream = 0; stream < CAL_COUNT(periods); stream++)
-			plan->stream_periods[stream] = (uint64_t)llround(periods[stream]);
-	}
+	struct perf_event_attr base = { .freq = planned->frequency_hz != 0, .sample_type = planned->fields };
+	base.sample_period = planned->frequency_hz ?: planned->stream_periods[stream];
+	base.branch_sample_type = planned->fields & PERF_SAMPLE_BRANCH_STACK ? PERF_SAMPLE_BRANCH_ANY : 0;
+	return cal_event_attributes(&planned->event, encoding, base);
 }
 
-static struct cal_error *check_rate(uint64_t period_ns)
+// A pinned event that finds no free counter reads as empty.
+static struct cal_error *hold_counter(struct planning *planning, const struct cal_planned_event *planned)
 {
-	if (period_ns < MIN_CLOCK_PERIOD_NS)
-		return cal_fail_usage(
-			"a period of %s is too short: the least is 10us, which is 100,000 Hz or 10000 to -s",
-			cal_text_duration((int64_t)period_ns).text);
-	int64_t limit_hz = cal_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX);
-	if ((int64_t)(CAL_NS_PER_S / period_ns) > limit_hz)
-		return cal_fail_usage(
-			"%lu samples a second is more than kernel.perf_event_max_sample_rate, which is %ld",
-			CAL_NS_PER_S / period_ns, limit_hz);
+	for (size_t i = 0; i < planned->event.encoding_count && cal_event_needs_counter(&planned->event); i++) {
+		struct perf_event_attr attributes = cal_planned_attributes(planned, i, 0);
+		attributes.pinned = true;
+		CAL_AUTO_CLOSE int leader = -1;
+		CAL_AUTO_CLOSE int descriptor =
+			cal_event_open(&planned->event.encodings[i], &attributes, CAL_THREAD_TARGET(0), &leader);
+		uint64_t value = 0;
+		if (descriptor < 0 || read(leader < 0 ? descriptor : leader, &value, sizeof(value)) <= 0)
+			return cal_fail("no counter is left for %s: samples, traces and regions cannot share one, so "
+					"name fewer events",
+					planned->event.name);
+		cal_array_push(&planning->held, cal_descriptor_take(&descriptor));
+		cal_array_push(&planning->held, cal_descriptor_take(&leader));
+	}
 	return NULL;
 }
 
-// The kernel's own events come in bursts. Asked for a rate, it reports periods that add up to as much as 40% too many.
-static uint64_t period_in_place_of_rate(const struct cal_plan *plan)
+// A thread's counters are read as one group, which cannot span two kinds of core.
+static struct cal_error *confine_to_our_cores(struct cal_event *event)
 {
-	const struct cal_encoding *encoding = plan->event.encodings;
-	if (encoding->type != PERF_TYPE_SOFTWARE && encoding->type != PERF_TYPE_TRACEPOINT)
-		return 0;
-	bool is_frequent =
-		encoding->type == PERF_TYPE_SOFTWARE && (encoding->configs[0] == PERF_COUNT_SW_PAGE_FAULTS ||
-							 encoding->configs[0] == PERF_COUNT_SW_PAGE_FAULTS_MIN);
-	return is_frequent && plan->measurement->has_call_stacks ? FAULTS_PER_STACK : 1;
-}
-
-struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint64_t seed, struct cal_plan *out)
-{
-	const struct cal_sampling *sampling = &measurement->sampling;
-	*out = (struct cal_plan){ .measurement = measurement, .stream_count = 1 };
-	CAL_SCOPED(cal_catalog) catalog = { 0 };
-	CAL_TRY(cal_event_resolve(&catalog, sampling->event, &out->event));
-	out->event.entry = (struct cal_event_entry){ 0 };
-	if (out->event.is_clock || sampling->period_is_time)
-		CAL_TRY(check_rate(sampling->period));
-	if (sampling->variation_is_time && !sampling->period_is_time && !out->event.is_clock)
-		return cal_fail_usage("the variation is a time, but the period is a number of %s", out->event.name);
-	double variation = sampling->variation / (sampling->variation_is_absolute ? (double)sampling->period : 100);
-	if (variation > MAX_VARIATION)
-		return cal_fail_usage("the variation can be at most half of the period, but is %.0f%% of it",
-				      100 * variation);
-
-	if (sampling->period_is_time && !out->event.is_clock) {
-		out->period = out->stream_periods[0] = period_in_place_of_rate(out);
-		if (!out->period)
-			out->frequency_hz = CAL_MAX((CAL_NS_PER_S + sampling->period / 2) / sampling->period, 1);
+	cpu_set_t allowed;
+	if (!event->encodings[0].is_for_some_cpus || sched_getaffinity(0, sizeof(allowed), &allowed))
 		return NULL;
+	for (size_t i = 0; i < event->encoding_count; i++) {
+		cpu_set_t both;
+		CPU_AND(&both, &allowed, &event->encodings[i].cpus);
+		if (CPU_EQUAL(&both, &allowed)) {
+			event->encodings[0] = event->encodings[i];
+			event->encoding_count = 1;
+			return NULL;
+		}
 	}
-	out->period = out->stream_periods[0] = sampling->period;
-	if (variation > 0 && out->period >= MIN_VARIED_PERIOD) {
-		out->variation = variation;
-		interleave(out, seed);
+	return cal_fail("in a trace or a region, %s can be counted on one kind of core only; choose one with taskset",
+			event->name);
+}
+
+static bool is_planned(const struct cal_planned_events *events, const struct cal_event *event)
+{
+	cal_array_each(other, events) {
+		const struct cal_encoding *encoding = other->event.encodings;
+		if ((event->is_clock && other->event.is_clock &&
+		     (!event->level || event->level == other->event.level)) ||
+		    (encoding->type == event->encodings->type && other->event.level == event->level &&
+		     !memcmp(encoding->configs, event->encodings->configs, sizeof(encoding->configs))))
+			return true;
 	}
+	return false;
+}
+
+static struct cal_error *add(struct planning *planning, struct cal_planned_events *events,
+			     struct cal_planned_event *planned)
+{
+	bool is_followed = events == &planning->plan->counted && cal_plan_follows_threads(planning->plan);
+	CAL_TRY(is_followed ? confine_to_our_cores(&planned->event) : NULL);
+	if (is_planned(events, &planned->event))
+		return NULL;
+	if (events->count == CAL_MAX_EVENTS)
+		return cal_fail_usage("there can be at most %d events", CAL_MAX_EVENTS);
+	CAL_TRY(is_followed || events == &planning->plan->sampled ? hold_counter(planning, planned) : NULL);
+	cal_array_push(events, *planned);
 	return NULL;
+}
+
+static struct cal_error *take_counted(void *context, struct cal_event *event, uint64_t factor)
+{
+	struct planning *planning = context;
+	if (event->is_clock)
+		return event->level == CAL_USER_CODE || event->level == CAL_KERNEL_CODE
+			       ? cal_fail_usage("a clock counts user and kernel time together")
+			       : NULL;
+	CAL_TRY(cal_event_try(event, (struct perf_event_attr){ 0 }));
+	return add(planning, &planning->plan->counted,
+		   &(struct cal_planned_event){ .event = *event, .factor = factor });
+}
+
+static bool tells_latency(const struct cal_event *event)
+{
+	static const char *const signs[] = { "mem-loads", "ibs_op", "load_latency", "ldlat" };
+	for (size_t i = 0; i < CAL_COUNT(signs); i++)
+		if (strstr(event->name, signs[i]))
+			return true;
+	return false;
+}
+
+// Takes the highest precision that works, unless the event's name says which.
+static struct cal_error *try_sampling(struct cal_planned_event *planned, bool wants_precision)
+{
+	struct cal_event *event = &planned->event;
+	unsigned least = event->precision;
+	if (wants_precision && !least && cal_event_needs_counter(event))
+		event->precision = MOST_PRECISE;
+	for (;; event->precision--) {
+		CAL_AUTO(cal_error) error = cal_event_try(event, cal_planned_attributes(planned, 0, 0));
+		if (!error || event->precision == least)
+			return CAL_TAKE(error);
+	}
+}
+
+static struct cal_error *take_sampled(void *context, struct cal_event *event, uint64_t factor)
+{
+	struct planning *planning = context;
+	struct cal_plan *plan = planning->plan;
+	const struct cal_measurement *measurement = plan->measurement;
+	struct cal_planned_event planned = { .event = *event, .factor = factor };
+	CAL_TRY(cal_periods_choose(measurement, &planned));
+	if (tells_latency(event) && !measurement->is_trace)
+		planned.fields = DATA_FIELDS;
+	else if (measurement->has_data_addresses && !event->is_clock && !measurement->is_trace)
+		planned.fields = PERF_SAMPLE_ADDR;
+	planned.fields |= planning->wants_branches ? PERF_SAMPLE_BRANCH_STACK : 0;
+	CAL_TRY(try_sampling(&planned, (measurement->is_precise || tells_latency(event)) && !planning->wants_branches));
+	if (!measurement->is_trace)
+		return add(planning, &plan->sampled, &planned);
+	if (!event->is_clock)
+		return add(planning, &plan->counted, &planned);
+	planned.event.encodings[0] = plan->counted.items[0].event.encodings[0];
+	plan->counted.items[0] = planned;
+	return NULL;
+}
+
+static struct cal_error *choose(struct planning *planning, const char *list, bool samples)
+{
+	const struct cal_event_choice choice = { &planning->catalog, &planning->plan->measurement->event_sets,
+						 samples ? take_sampled : take_counted, planning,
+						 &planning->plan->left_out };
+	return cal_events_choose(&choice, list);
+}
+
+static struct cal_error *plan_cpu_time(struct planning *planning)
+{
+	struct cal_planned_event clock = { .factor = 1 };
+	CAL_TRY(cal_event_resolve(&planning->catalog, "task-clock:user", &clock.event)); // it counts all time even so
+	CAL_TRY(cal_event_try(&clock.event, (struct perf_event_attr){ 0 }));
+	clock.event.entry = (struct cal_event_entry){ 0 };
+	cal_array_push(&planning->plan->counted, clock);
+	return NULL;
+}
+
+struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struct cal_plan *out)
+{
+	*out = (struct cal_plan){ .measurement = measurement };
+	CAL_SCOPED(planning) planning = { .plan = out };
+	if (measurement->is_trace && measurement->interval_ns)
+		return cal_fail_usage("a trace reads the counters at each sample, and takes no --interval");
+	CAL_TRY(plan_cpu_time(&planning));
+
+	bool lists_samples = measurement->samples_events && measurement->event_lists.count;
+	if (!lists_samples || measurement->sampling.is_event_named)
+		CAL_TRY(choose(&planning, measurement->sampling.event, true));
+	cal_array_each(list, &measurement->event_lists)
+		CAL_TRY(choose(&planning, *list, measurement->samples_events));
+	planning.wants_branches = true;
+	CAL_TRY(measurement->branch_events && !measurement->is_trace
+			? choose(&planning, measurement->branch_events, true)
+			: NULL);
+
+	// A second stream takes a second counter.
+	cal_array_each(planned, &out->sampled) {
+		CAL_AUTO(cal_error) error = planned->variation > 0 ? hold_counter(&planning, planned) : NULL;
+		planned->variation = error ? 0 : planned->variation;
+	}
+	if (measurement->has_regions || (measurement->is_trace && measurement->has_triggers))
+		while (!out->token)
+			(void)!getrandom(&out->token, sizeof(out->token), 0);
+	return NULL;
+}
+
+void cal_plan_vary(struct cal_plan *plan, uint64_t seed)
+{
+	cal_array_each(planned, &plan->sampled)
+		if (planned->variation > 0)
+			cal_periods_interleave(planned, seed++);
+}
+
+void cal_plan_release(struct cal_plan *plan)
+{
+	free(plan->sampled.items);
+	free(plan->counted.items);
+	free(plan->left_out.items);
 }

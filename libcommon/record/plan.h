@@ -1,27 +1,52 @@
-// Turns a measurement into the periods that the kernel is given.
+// Turns a measurement into the events that this machine will count and sample for this user.
 #pragma once
 
 #include "cal/measurement.h"
 
 enum {
-	CAL_MAX_INTERLEAVED = 2
+	CAL_MAX_INTERLEAVED = 2,
+	CAL_MAX_EVENTS = 48 // to sample, and as many to count
 };
 
-struct cal_plan {
-	const struct cal_measurement *measurement;
-	struct cal_event event; // without its entry
+struct cal_planned_event {
+	struct cal_event event; // its level and precision are settled
+	uint64_t factor;	// how much of its metric one event is
 
 	// What one sample stands for, in the event's unit; or 0 if the kernel keeps to `frequency_hz` instead, and
-	// reports each sample's own period.
+	// reports each sample's own period. Both are 0 if it takes no samples.
 	uint64_t period;
 	uint64_t frequency_hz;
 	double variation; // as a fraction
-
 	// The kernel cannot vary the period of an inherited event on every thread. So two events run side by side,
 	// one faster and one slower than half the rate, and their samples drift through each other.
 	size_t stream_count;
 	uint64_t stream_periods[CAL_MAX_INTERLEAVED];
+	uint64_t fields; // the PERF_SAMPLE_* of data and branches that its samples have
 };
 
-CAL_CHECKED struct cal_error *cal_plan_make(const struct cal_measurement *measurement, uint64_t seed,
-					    struct cal_plan *out);
+struct cal_planned_events {
+	CAL_ARRAY_FIELDS(struct cal_planned_event);
+};
+
+struct cal_plan {
+	const struct cal_measurement *measurement;
+	struct cal_planned_events sampled;
+	struct cal_planned_events counted; // CPU time is the first; in a trace, one of them may take samples
+	struct cal_buffer left_out;	   // the optional events that cannot be had
+	uint32_t token;			   // by which the program's marks find us; 0 if they are not wanted
+};
+
+// The plan must be released even if this fails.
+CAL_CHECKED struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struct cal_plan *out);
+// Draws new interleaved periods, for another run.
+void cal_plan_vary(struct cal_plan *plan, uint64_t seed);
+void cal_plan_release(struct cal_plan *plan);
+
+// Whether each thread gets counters of its own, rather than inherit them.
+static inline bool cal_plan_follows_threads(const struct cal_plan *plan)
+{
+	return plan->measurement->is_trace || plan->measurement->has_regions;
+}
+
+// The attributes with which the event takes one stream of its samples, or only counts.
+struct perf_event_attr cal_planned_attributes(const struct cal_planned_event *planned, size_t encoding, size_t stream);

@@ -14,6 +14,7 @@ struct session {
 	struct cal_output *program_output;
 	struct cal_program *program;
 	struct cal_helper helper;
+	struct cal_plan plan;
 
 	uint64_t run; // from 1
 	uint64_t run_count;
@@ -26,6 +27,7 @@ static void session_release(struct session *session)
 {
 	cal_program_free(session->program);
 	cal_helper_release(&session->helper);
+	cal_plan_release(&session->plan);
 	cal_output_free(session->program_output);
 	cal_output_free(session->output);
 }
@@ -100,10 +102,8 @@ static void let_go_of_descriptors(struct session *session)
 static struct cal_error *record_run(struct session *session, const char *const *argv, int *status)
 {
 	const struct cal_record_settings *settings = session->settings;
-	struct cal_plan plan;
-	CAL_TRY(cal_plan_make(&settings->measurement, cal_unix_ns(), &plan));
-	const struct cal_helper_job job = { &plan, settings->stage, argv, settings->measurement.duration_ns,
-					    session->output };
+	cal_plan_vary(&session->plan, cal_unix_ns());
+	const struct cal_helper_job job = { &session->plan, settings->stage, argv, session->output };
 	CAL_TRY(cal_helper_start(&session->helper, &job));
 
 	int output = session->output->is_standard ? STDERR_FILENO : -1;
@@ -113,8 +113,10 @@ static struct cal_error *record_run(struct session *session, const char *const *
 	}
 	tell_progress(session);
 	pid_t pid = 0;
+	CAL_TRY(cal_program_create(session->program, argv, output, &pid));
+	CAL_TRY(cal_helper_introduce(&session->helper, pid));
 	uint64_t start_ns = cal_monotonic_ns();
-	CAL_TRY(cal_program_start(session->program, argv, output, &pid));
+	CAL_TRY(cal_program_start(session->program));
 	if (session->run == 1)
 		note_result(session, cal_output_begin(session->output));
 	if (session->is_over)
@@ -148,6 +150,7 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 					.console = console,
 					.run_count = settings->measurement.run_count ?: 1 };
 	CAL_TRY(check_input(&session));
+	CAL_TRY(cal_plan_make(&settings->measurement, &session.plan));
 	CAL_TRY(open_outputs(&session));
 	CAL_TRY(cal_program_prepare(&session.program));
 

@@ -46,3 +46,15 @@ bool cal_is_in_system_call(const struct cal_unwind_state *state)
 {
 	return state->registers[DWARF_CX] == state->registers[CAL_REGISTER_PC];
 }
+
+uint64_t cal_mark_register_mask(void)
+{
+	return UINT64_C(1) << PERF_REG_X86_AX;
+}
+
+// It comes first, whichever others there are.
+uint64_t cal_mark_register(const struct cal_kernel_record *sample)
+{
+	struct cal_cursor cursor = cal_cursor_over(sample->pieces[CAL_PIECE_REGISTERS]);
+	return cal_cursor_u64(&cursor);
+}

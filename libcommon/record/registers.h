@@ -12,3 +12,7 @@ bool cal_unwind_state_of(const struct cal_kernel_record *sample, struct cal_unwi
 
 // For a thread that is in the kernel: whether it got there by the instruction before its program counter.
 bool cal_is_in_system_call(const struct cal_unwind_state *state);
+
+// The one that says which mark of caliper_control.h a thread has passed.
+uint64_t cal_mark_register_mask(void);
+uint64_t cal_mark_register(const struct cal_kernel_record *sample);

@@ -20,6 +20,14 @@ void cal_ring_unmap(struct cal_ring *ring)
 		munmap(CAL_TAKE(ring->control), ring->size + (size_t)getpagesize());
 }
 
+struct cal_error *cal_ring_explain(bool lacks_memory)
+{
+	if (lacks_memory)
+		return cal_fail("too little locked memory for the kernel's buffers, which all of this user's recorders "
+				"share; raise 'ulimit -l' or kernel.perf_event_mlock_kb");
+	return cal_fail_errno("cannot set up the kernel's buffers");
+}
+
 // Empty if the header makes no sense.
 static struct cal_bytes record_at(const struct cal_ring *ring, uint64_t tail, uint64_t head, struct cal_buffer *scratch)
 {
@@ -44,16 +52,20 @@ void cal_ring_drain(struct cal_ring *ring, struct cal_chunk *chunk, struct cal_b
 	for (uint64_t tail = ring->control->data_tail; tail < head;) {
 		struct cal_bytes bytes = record_at(ring, tail, head, scratch);
 		struct cal_kernel_record record;
-		if (!cal_kernel_record_decode(&ring->attributes, bytes, &record)) {
+		const struct cal_record_shape *shape =
+			ring->shapes ? cal_map_get_pointer(ring->shapes,
+							   cal_kernel_record_id(&ring->shape->attributes, bytes))
+				     : NULL;
+		if (!cal_kernel_record_decode(shape ?: ring->shape, bytes, &record)) {
 			ring->lost++;
 		} else if (record.time_ns >= chunk->horizon_ns) {
 			break;
-		} else if (record.type == PERF_RECORD_LOST) {
+		} else if (record.type == PERF_RECORD_LOST || record.type == PERF_RECORD_LOST_SAMPLES) {
 			ring->lost += record.count;
 		} else if (record.type == PERF_RECORD_THROTTLE) {
 			ring->throttles++;
 		} else {
-			cal_chunk_add(chunk, record);
+			cal_chunk_add(chunk, &record);
 		}
 		tail = bytes.size ? tail + bytes.size : head;
 		__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);

@@ -1,49 +1,30 @@
-// Each CPU has three rings:
-// - one for samples, drained when a quarter full;
-// - one for forks, execs, mappings and exits. It wakes us at each exec, so that a short process's command line
-//   can be read, and a flood of samples cannot push out the mappings that give them their names;
-// - one for the time that each exiting thread spent on this CPU. Those records are written from other CPUs, and a ring
-//   has no lock against its own CPU's writers.
 #include "sampler.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "cal/file.h"
-#include "cal/target.h"
-#include "registers.h"
 #include "ring.h"
+#include "slots.h"
 
 enum {
-	MAX_STACK_COPY = 65528,
-	LARGEST_RING = 4 << 20,
-	SMALLEST_RING = 16 << 10,
-	LARGEST_FLAT_RING = 512 << 10,
-	LARGEST_SIDE_RING = 256 << 10,
-	ALL_RINGS = 256 << 20,
-	// The records of starting a program take more than this. Waking us for each would slow a script by a quarter.
-	EXEC_SIZE = 400,
-	FORMAT_LOST = 1 << 4, // PERF_FORMAT_LOST, since Linux 6.0
+	ALL_RINGS = 256 << 20
 };
 
 struct open_event {
 	int descriptor;
-	size_t ring; // its index
+	int leader; // or -1
+	const struct cal_slot *slot;
+	size_t ring;
 };
 
 struct cal_sampler {
 	const struct cal_plan *plan;
-	pid_t launcher;
-	struct cal_event event; // as far as it can be had
-	bool has_build_ids;
-	bool counts_losses;
-
+	size_t cpu_count;
+	struct cal_slots slots;
 	CAL_ARRAY(struct open_event) events;
 	CAL_ARRAY(struct cal_ring) rings;
-	CAL_ARRAY(struct pollfd) waits; // for each ring, and one for the caller
-	size_t cpu_count;
+	struct cal_map shapes; // of the sampling events, by id
 	int anchor;
 	struct cal_buffer scratch;
 };
@@ -52,9 +33,13 @@ static void close_events(struct cal_sampler *sampler)
 {
 	cal_array_each(ring, &sampler->rings)
 		cal_ring_unmap(ring);
-	cal_array_each(event, &sampler->events)
+	cal_array_each(event, &sampler->events) {
 		cal_descriptor_close(&event->descriptor);
-	sampler->rings.count = sampler->events.count = 0;
+		cal_descriptor_close(&event->leader);
+	}
+	cal_map_release(&sampler->shapes);
+	sampler->shapes = (struct cal_map){ 0 };
+	sampler->rings.count = sampler->events.count = sampler->slots.count = 0;
 }
 
 void cal_sampler_free(struct cal_sampler *sampler)
@@ -63,136 +48,64 @@ void cal_sampler_free(struct cal_sampler *sampler)
 		return;
 	close_events(sampler);
 	cal_descriptor_close(&sampler->anchor);
+	free(sampler->slots.items);
 	free(sampler->events.items);
 	free(sampler->rings.items);
-	free(sampler->waits.items);
 	free(sampler->scratch.items);
 	free(sampler);
 }
 
-static struct perf_event_attr inherited(const struct cal_sampler *sampler, struct perf_event_attr attributes,
-					size_t wake_at_bytes)
-{
-	attributes.disabled = attributes.enable_on_exec = attributes.inherit = true;
-	attributes.sample_id_all = attributes.use_clockid = attributes.watermark = true;
-	attributes.clockid = CLOCK_MONOTONIC;
-	attributes.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	attributes.read_format = sampler->counts_losses ? FORMAT_LOST : 0;
-	attributes.wakeup_watermark = (uint32_t)wake_at_bytes;
-	return attributes;
-}
-
-static struct perf_event_attr software_event(uint64_t config)
-{
-	return (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE, .config = config, .exclude_kernel = true };
-}
-
 int cal_anchor_open(pid_t tid)
 {
-	struct perf_event_attr attributes = software_event(PERF_COUNT_SW_DUMMY);
-	attributes.disabled = true;
-	return cal_perf_open(&attributes, tid, -1);
+	struct perf_event_attr attributes = cal_dummy_attributes();
+	return cal_perf_open(&attributes, CAL_THREAD_TARGET(tid), -1);
 }
 
-static struct perf_event_attr side_event(const struct cal_sampler *sampler)
+// *lacks_memory may be set on failure.
+static struct cal_error *add_event(struct cal_sampler *sampler, const struct cal_slot *slot, pid_t launcher,
+				   bool *lacks_memory)
 {
-	struct perf_event_attr attributes = inherited(sampler, software_event(PERF_COUNT_SW_DUMMY), EXEC_SIZE);
-	attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec = attributes.task = true;
-	attributes.build_id = sampler->has_build_ids;
-	return attributes;
-}
+	struct perf_event_attr attributes = slot->shape.attributes;
+	attributes.disabled = attributes.enable_on_exec = attributes.inherit = true;
+	struct open_event event = { .slot = slot, .ring = sampler->rings.count - !slot->ring_size };
+	event.descriptor = cal_event_open(&slot->planned->event.encodings[slot->encoding], &attributes,
+					  (struct cal_perf_target){ .pid = launcher, .cpu = slot->cpu }, &event.leader);
+	if (event.descriptor < 0)
+		return cal_perf_explain(&attributes, slot->planned->event.name, errno);
+	cal_array_push(&sampler->events, event);
 
-static struct perf_event_attr sampling_event(const struct cal_sampler *sampler, size_t encoding, size_t stream,
-					     size_t ring_size)
-{
-	const struct cal_plan *plan = sampler->plan;
-	struct perf_event_attr pace = { .freq = !plan->period,
-					.sample_period =
-						plan->period ? plan->stream_periods[stream] : plan->frequency_hz };
-	struct perf_event_attr attributes =
-		inherited(sampler, cal_event_attributes(&sampler->event, encoding, pace), ring_size / 4);
-	attributes.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | (plan->period ? 0 : PERF_SAMPLE_PERIOD);
-	if (plan->measurement->has_call_stacks) {
-		attributes.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		attributes.sample_type |= attributes.exclude_kernel ? 0 : PERF_SAMPLE_CALLCHAIN;
-		attributes.exclude_callchain_user = true;
-		attributes.sample_regs_user = cal_unwind_register_mask();
-		attributes.sample_stack_user = (uint32_t)CAL_MIN(MAX_STACK_COPY, ring_size / 8);
-	}
-	return attributes;
-}
-
-static int try_open(const struct cal_sampler *sampler, struct perf_event_attr attributes)
-{
-	CAL_AUTO_CLOSE int descriptor = cal_perf_open(&attributes, sampler->launcher, -1);
-	return descriptor < 0 ? errno : 0;
-}
-
-// Finds out what this kernel, and this user, can have.
-static struct cal_error *probe(struct cal_sampler *sampler)
-{
-	sampler->has_build_ids = sampler->counts_losses = true;
-	if (try_open(sampler, side_event(sampler)) == EINVAL)
-		sampler->counts_losses = false;
-	if (!sampler->counts_losses && try_open(sampler, side_event(sampler)) == EINVAL)
-		sampler->has_build_ids = false;
-	return cal_event_try(&sampler->event, (struct perf_event_attr){ .sample_period = CAL_TRIAL_PERIOD });
-}
-
-// With a `ring_size` the event gets a ring; otherwise it shares the latest. *lacks_memory may be set on failure.
-static struct cal_error *add_event(struct cal_sampler *sampler, struct perf_event_attr attributes, int cpu,
-				   size_t ring_size, bool *lacks_memory)
-{
-	int descriptor = cal_perf_open(&attributes, sampler->launcher, cpu);
-	if (descriptor < 0)
-		return cal_perf_explain(&attributes, sampler->plan->event.name, errno);
-	if (ring_size)
-		cal_array_push(&sampler->rings,
-			       (struct cal_ring){ .descriptor = descriptor, .attributes = attributes });
-	cal_array_push(&sampler->events, (struct open_event){ descriptor, sampler->rings.count - 1 });
-
-	struct cal_ring *ring = &sampler->rings.items[sampler->rings.count - 1];
-	if (ring_size ? cal_ring_map(ring, ring_size) : !ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor))
+	uint64_t id = 0;
+	bool is_sampling = slot->kind == CAL_SAMPLING_SLOT;
+	if (is_sampling && !ioctl(event.descriptor, PERF_EVENT_IOC_ID, &id))
+		cal_map_set(&sampler->shapes, id, (uintptr_t)&slot->shape);
+	if (slot->ring_size)
+		cal_array_push(&sampler->rings, (struct cal_ring){ .descriptor = event.descriptor,
+								   .shape = &slot->shape,
+								   .shapes = is_sampling ? &sampler->shapes : NULL });
+	struct cal_ring *ring = &sampler->rings.items[event.ring];
+	if (slot->ring_size ? cal_ring_map(ring, slot->ring_size)
+			    : !ioctl(event.descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor))
 		return NULL;
-	*lacks_memory = ring_size && (errno == EPERM || errno == ENOMEM);
-	if (*lacks_memory)
-		return cal_fail("too little locked memory for the kernel's buffers, which all of this user's recorders "
-				"share; raise 'ulimit -l' or kernel.perf_event_mlock_kb");
-	return cal_fail_errno("cannot set up the kernel's buffers");
-}
-
-static struct cal_error *add_cpu(struct cal_sampler *sampler, int cpu, size_t scale, bool *lacks_memory)
-{
-	size_t side_size = CAL_MAX(CAL_MIN(scale / 8, LARGEST_SIDE_RING), SMALLEST_RING);
-	CAL_TRY(add_event(sampler, side_event(sampler), cpu, side_size, lacks_memory));
-
-	size_t clock_size = CAL_MAX(side_size / 4, SMALLEST_RING);
-	struct perf_event_attr clock = inherited(sampler, software_event(PERF_COUNT_SW_TASK_CLOCK), clock_size / 4);
-	clock.inherit_stat = true;
-	CAL_TRY(add_event(sampler, clock, cpu, clock_size, lacks_memory));
-
-	size_t size = sampler->plan->measurement->has_call_stacks ? scale : CAL_MIN(scale, LARGEST_FLAT_RING);
-	size_t encoding = cal_event_encoding_for(&sampler->event, cpu);
-	if (encoding == sampler->event.encoding_count) // this kind of core has no such event
-		return NULL;
-	for (size_t stream = 0; stream < sampler->plan->stream_count; stream++)
-		CAL_TRY(add_event(sampler, sampling_event(sampler, encoding, stream, size), cpu, stream ? 0 : size,
-				  lacks_memory));
-	return NULL;
+	*lacks_memory = slot->ring_size && (errno == EPERM || errno == ENOMEM);
+	return cal_ring_explain(*lacks_memory);
 }
 
 // The quota of locked memory is not known, and other recorders share it: halve the rings until they fit.
-static struct cal_error *add_cpus(struct cal_sampler *sampler, const struct cal_numbers *cpus)
+static struct cal_error *add_cpus(struct cal_sampler *sampler, pid_t launcher, const struct cal_numbers *cpus)
 {
-	size_t scale = LARGEST_RING;
+	struct cal_kernel_features features = cal_kernel_features_probe();
+	size_t scale =
+		cal_plan_follows_threads(sampler->plan) ? CAL_LARGEST_RING / 4 : CAL_LARGEST_RING; // they need some too
 	while (scale * cpus->count > ALL_RINGS)
 		scale /= 2;
 	for (;; scale /= 2) {
+		cal_array_each(cpu, cpus)
+			cal_slots_add_cpu(&sampler->slots, sampler->plan, features, (int)*cpu, scale);
 		bool lacks_memory = false;
 		CAL_AUTO(cal_error) error = NULL;
-		for (size_t i = 0; i < cpus->count && !error; i++)
-			error = add_cpu(sampler, (int)cpus->items[i], scale, &lacks_memory);
-		if (!lacks_memory || scale <= SMALLEST_RING)
+		for (size_t i = 0; i < sampler->slots.count && !error; i++)
+			error = add_event(sampler, &sampler->slots.items[i], launcher, &lacks_memory);
+		if (!lacks_memory || scale <= CAL_SMALLEST_RING)
 			return CAL_TAKE(error);
 		close_events(sampler);
 	}
@@ -201,28 +114,16 @@ static struct cal_error *add_cpus(struct cal_sampler *sampler, const struct cal_
 struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, struct cal_sampler **out)
 {
 	CAL_AUTO(cal_sampler) sampler = CAL_NEW(struct cal_sampler);
-	*sampler = (struct cal_sampler){ .plan = plan, .launcher = launcher, .event = plan->event, .anchor = -1 };
-	CAL_TRY(probe(sampler));
-
+	*sampler = (struct cal_sampler){ .plan = plan, .anchor = -1 };
 	CAL_AUTO_ARRAY struct cal_numbers cpus = { 0 };
 	cal_online_cpus(&cpus);
 	sampler->cpu_count = cpus.count;
-	CAL_TRY(add_cpus(sampler, &cpus));
-
+	CAL_TRY(add_cpus(sampler, launcher, &cpus));
 	sampler->anchor = cal_anchor_open(launcher); // whose own events would report no CPU time
 	if (sampler->anchor < 0)
 		return cal_fail_errno("cannot open an event");
-
-	cal_array_each(ring, &sampler->rings)
-		cal_array_push(&sampler->waits, (struct pollfd){ .fd = ring->descriptor, .events = POLLIN });
-	cal_array_push(&sampler->waits, (struct pollfd){ .events = POLLIN });
 	*out = CAL_TAKE(sampler);
 	return NULL;
-}
-
-bool cal_sampler_sees_kernel(const struct cal_sampler *sampler)
-{
-	return sampler->event.level != CAL_USER_CODE;
 }
 
 size_t cal_sampler_cpu_count(const struct cal_sampler *sampler)
@@ -230,21 +131,25 @@ size_t cal_sampler_cpu_count(const struct cal_sampler *sampler)
 	return sampler->cpu_count;
 }
 
-bool cal_sampler_wait(struct cal_sampler *sampler, int descriptor, uint64_t deadline_ns)
+size_t cal_sampler_reads_per_thread(const struct cal_sampler *sampler)
 {
-	struct pollfd *callers = &sampler->waits.items[sampler->rings.count];
-	callers->fd = descriptor;
-	return cal_poll_until(sampler->waits.items, sampler->waits.count, deadline_ns) > 0 && callers->revents;
+	size_t count = 0;
+	cal_array_each(slot, &sampler->slots)
+		count += slot->kind == CAL_COUNTING_SLOT;
+	return count;
+}
+
+void cal_sampler_add_waits(const struct cal_sampler *sampler, struct cal_waits *waits)
+{
+	cal_array_each(ring, &sampler->rings)
+		cal_array_push(waits, (struct pollfd){ .fd = ring->descriptor, .events = POLLIN });
 }
 
 // Whatever a record from before the horizon depends on was written before it, and so is drained with it.
-struct cal_chunk *cal_sampler_drain(struct cal_sampler *sampler)
+void cal_sampler_drain(struct cal_sampler *sampler, struct cal_chunk *chunk)
 {
-	struct cal_chunk *chunk = CAL_NEW(struct cal_chunk);
-	chunk->horizon_ns = cal_monotonic_ns();
 	cal_array_each(ring, &sampler->rings)
 		cal_ring_drain(ring, chunk, &sampler->scratch);
-	return chunk;
 }
 
 void cal_sampler_stop(struct cal_sampler *sampler)
@@ -253,26 +158,49 @@ void cal_sampler_stop(struct cal_sampler *sampler)
 		ioctl(event->descriptor, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-struct cal_sampler_totals cal_sampler_totals(const struct cal_sampler *sampler)
+// False for a pinned event that has lost its counter.
+static bool read_event(const struct open_event *event, struct cal_counter_value *value)
 {
-	// The kernel reports a loss in the ring only with the next record that fits. Its counters know of all.
-	struct cal_sampler_totals totals = { 0 };
+	uint64_t words[4];
+	ssize_t size = read(event->descriptor, words, sizeof(words));
+	return cal_counter_value_at(event->slot->shape.attributes.read_format,
+				    (struct cal_bytes){ (const uint8_t *)words, (size_t)CAL_MAX(size, 0) }, 0, value);
+}
+
+void cal_sampler_read(const struct cal_sampler *sampler, struct cal_reading *readings)
+{
+	struct cal_counter_value value;
+	cal_array_each(event, &sampler->events)
+		if (event->slot->kind == CAL_COUNTING_SLOT && read_event(event, &value))
+			cal_reading_add_cpu(&readings[event->slot->shape.event], value.reading);
+}
+
+// The kernel reports a loss in the ring only with the next record that fits. Its counters know of all.
+static void count_losses(const struct cal_sampler *sampler, struct cal_losses *losses)
+{
 	CAL_AUTO_FREE uint64_t *counted = cal_allocate(sampler->rings.count, sizeof(*counted));
 	cal_array_each(event, &sampler->events) {
-		struct {
-			uint64_t value;
-			uint64_t lost;
-		} reading = { 0 };
-		if (read(event->descriptor, &reading, sizeof(reading)) > 0 &&
-		    sampler->rings.items[event->ring].attributes.inherit_stat)
-			totals.cpu_ns += reading.value;
-		counted[event->ring] += reading.lost;
+		struct cal_counter_value value;
+		if (read_event(event, &value))
+			counted[event->ring] += value.lost;
+		else
+			cal_losses_add_damage(losses, cal_fail("something else took the counter of %s",
+							       event->slot->planned->event.name));
 	}
 	for (size_t i = 0; i < sampler->rings.count; i++) {
 		const struct cal_ring *ring = &sampler->rings.items[i];
-		*(ring->attributes.sample_period ? &totals.lost_samples : &totals.lost_records) +=
-			CAL_MAX(ring->lost, counted[i]);
-		totals.throttles += ring->throttles;
+		*(ring->shapes ? &losses->samples : &losses->records) += CAL_MAX(ring->lost, counted[i]);
+		losses->throttles += ring->throttles;
 	}
-	return totals;
+}
+
+uint64_t cal_sampler_finish(const struct cal_sampler *sampler, struct cal_chunk *chunk, struct cal_losses *losses)
+{
+	count_losses(sampler, losses);
+	struct cal_reading readings[CAL_MAX_EVENTS] = { 0 };
+	cal_sampler_read(sampler, readings);
+	cal_chunk_add_readings(chunk,
+			       (struct cal_kernel_record){ .type = CAL_RECORD_TOTALS, .time_ns = chunk->horizon_ns },
+			       readings, sampler->plan->counted.count);
+	return readings[0].value;
 }

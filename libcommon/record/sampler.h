@@ -1,9 +1,9 @@
 // The perf events that follow every program which one process starts, with all threads and descendants.
 #pragma once
 
-#include <poll.h>
-
-#include "kernel_record.h"
+#include "cal/file.h"
+#include "chunk.h"
+#include "losses.h"
 #include "plan.h"
 
 // While a child has just the events of its parent, the kernel swaps the two sets rather than stop and start them. A
@@ -18,25 +18,17 @@ CAL_CHECKED struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_
 void cal_sampler_free(struct cal_sampler *sampler);
 CAL_DEFINE_AUTO(cal_sampler)
 
-bool cal_sampler_sees_kernel(const struct cal_sampler *sampler);
-
-// An exiting thread's CPU time comes in as many PERF_RECORD_READs.
 size_t cal_sampler_cpu_count(const struct cal_sampler *sampler);
+// What an exiting thread has counted comes in as many PERF_RECORD_READs.
+size_t cal_sampler_reads_per_thread(const struct cal_sampler *sampler);
 
-// Waits until a ring needs draining, `descriptor` is readable, or the deadline. Returns whether it was the second.
-bool cal_sampler_wait(struct cal_sampler *sampler, int descriptor, uint64_t deadline_ns);
-
-// The records from before the call, with all that they depend on, though not sorted.
-struct cal_chunk *cal_sampler_drain(struct cal_sampler *sampler);
-
+// Adds what to wait on for a ring that needs draining.
+void cal_sampler_add_waits(const struct cal_sampler *sampler, struct cal_waits *waits);
+// Adds the records from before the chunk's horizon, with all that they depend on, though not sorted.
+void cal_sampler_drain(struct cal_sampler *sampler, struct cal_chunk *chunk);
+// Adds what all threads have counted so far to `readings`.
+void cal_sampler_read(const struct cal_sampler *sampler, struct cal_reading *readings);
 void cal_sampler_stop(struct cal_sampler *sampler);
 
-struct cal_sampler_totals {
-	uint64_t cpu_ns;
-	uint64_t lost_samples;
-	uint64_t lost_records; // of processes and mappings
-	uint64_t throttles;
-};
-
-// After the last drain.
-struct cal_sampler_totals cal_sampler_totals(const struct cal_sampler *sampler);
+// After the last drain: adds a CAL_RECORD_TOTALS, and returns the CPU time of all threads.
+uint64_t cal_sampler_finish(const struct cal_sampler *sampler, struct cal_chunk *chunk, struct cal_losses *losses);

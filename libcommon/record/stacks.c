@@ -10,7 +10,7 @@ struct cal_stacks {
 	struct cal_tables *tables;
 	struct cal_mapped_files *files;
 	bool unwinds;
-
+	bool is_replay;
 	CAL_ARRAY(struct cal_map) locations;	  // for each mapped file, by file offset
 	CAL_ARRAY(const struct cal_rule *) rules; // by location
 	struct cal_map callees;			  // stacks, by their caller and location
@@ -18,12 +18,15 @@ struct cal_stacks {
 
 	uint64_t kernel_module;
 	uint64_t kernel_text;
+	struct cal_space kernel_space;	 // of a replay; the names are modules
+	struct cal_map kernel_locations; // by address
 };
 
-struct cal_stacks *cal_stacks_new(struct cal_tables *tables, struct cal_mapped_files *files, bool unwinds)
+struct cal_stacks *cal_stacks_new(struct cal_tables *tables, struct cal_mapped_files *files, bool unwinds,
+				  bool is_replay)
 {
 	struct cal_stacks *stacks = CAL_NEW(struct cal_stacks);
-	*stacks = (struct cal_stacks){ .tables = tables, .files = files, .unwinds = unwinds };
+	*stacks = (struct cal_stacks){ .tables = tables, .files = files, .unwinds = unwinds, .is_replay = is_replay };
 	return stacks;
 }
 
@@ -36,6 +39,8 @@ void cal_stacks_free(struct cal_stacks *stacks)
 	free(stacks->locations.items);
 	free(stacks->rules.items);
 	cal_map_release(&stacks->callees);
+	cal_map_release(&stacks->kernel_locations);
+	cal_space_release(&stacks->kernel_space);
 	free(stacks->frames.items);
 	free(stacks);
 }
@@ -48,19 +53,75 @@ static uint64_t add_location(struct cal_stacks *stacks, uint64_t module, uint64_
 	return location;
 }
 
-static uint64_t kernel_location(struct cal_stacks *stacks, uint64_t address)
+static uint64_t add_module(struct cal_stacks *stacks, enum cal_module_kind kind, const char *path, const char *identity)
 {
+	struct cal_module module = { .kind = kind, .path = cal_string_id(stacks->tables, path) };
+	module.identity = cal_string_id(stacks->tables, identity);
+	return cal_module_id(stacks->tables, module);
+}
+
+static uint64_t unknown_location(struct cal_stacks *stacks, uint64_t address)
+{
+	return add_location(stacks, add_module(stacks, CAL_UNKNOWN_MODULE, CAL_UNKNOWN_NAME, ""), address, NULL);
+}
+
+// perf gives the address of the kernel's text in the place of a file offset.
+void cal_stacks_map_kernel(struct cal_stacks *stacks, const struct cal_kernel_record *mapping, bool is_from_here)
+{
+	const char *path = (const char *)mapping->pieces[CAL_PIECE_NAME].data;
+	struct cal_identity identity = cal_identity_of_build_id(mapping->pieces[CAL_PIECE_BUILD_ID]);
+	uint64_t module = 0;
+	if (strncmp(path, "[kernel.kallsyms]", strlen("[kernel.kallsyms]")) != 0) {
+		module = add_module(stacks, CAL_UNREAD_MODULE, path, "");
+	} else {
+		stacks->kernel_text = mapping->mapping.file_offset;
+		if (!identity.text[0] && is_from_here && stacks->kernel_text == cal_kernel_text_address())
+			identity = cal_kernel_identity();
+		module = stacks->kernel_module = add_module(stacks, CAL_KERNEL_MODULE, CAL_KERNEL_PATH,
+							    stacks->kernel_text ? identity.text : "");
+	}
+	uint64_t room = ~mapping->mapping.start;
+	cal_space_place(&stacks->kernel_space, mapping->mapping.start, CAL_MIN(mapping->mapping.size ?: room, room),
+			module);
+	cal_map_release(&stacks->kernel_locations);
+	stacks->kernel_locations = (struct cal_map){ 0 };
+}
+
+static uint64_t new_kernel_location(struct cal_stacks *stacks, uint64_t address)
+{
+	const struct cal_mapping *mapping = cal_space_find(&stacks->kernel_space, address);
+	if (stacks->is_replay && !mapping)
+		return unknown_location(stacks, address);
+	if (mapping && mapping->name != stacks->kernel_module)
+		return add_location(stacks, mapping->name, address - mapping->start, NULL);
 	if (!stacks->kernel_module) {
 		stacks->kernel_text = cal_kernel_text_address();
-		struct cal_identity identity = stacks->kernel_text ? cal_kernel_identity() : (struct cal_identity){ 0 };
-		struct cal_module module = { .kind = CAL_KERNEL_MODULE };
-		module.path = cal_string_id(stacks->tables, CAL_KERNEL_PATH);
-		module.identity = cal_string_id(stacks->tables, identity.text);
-		stacks->kernel_module = cal_module_id(stacks->tables, module);
+		stacks->kernel_module = add_module(stacks, CAL_KERNEL_MODULE, CAL_KERNEL_PATH,
+						   stacks->kernel_text ? cal_kernel_identity().text : "");
 	}
 	// Without the base, an address would only give away where the kernel lies.
 	return add_location(stacks, stacks->kernel_module, stacks->kernel_text ? address - stacks->kernel_text : 0,
 			    NULL);
+}
+
+static uint64_t kernel_location(struct cal_stacks *stacks, uint64_t address)
+{
+	uint64_t location = cal_map_get(&stacks->kernel_locations, address);
+	if (!location) {
+		location = new_kernel_location(stacks, address);
+		cal_map_set(&stacks->kernel_locations, address, location);
+	}
+	return location;
+}
+
+static uint64_t module_of_file(struct cal_stacks *stacks, const struct cal_mapped_file *file, enum cal_module_kind kind)
+{
+	struct cal_module module = { .kind = kind,
+				     .size = (uint64_t)file->status.st_size,
+				     .modified_unix_ns = cal_timespec_ns(file->status.st_mtim) };
+	module.path = cal_string_id(stacks->tables, file->path);
+	module.identity = cal_string_id(stacks->tables, file->identity.text);
+	return cal_module_id(stacks->tables, module);
 }
 
 static uint64_t new_file_location(struct cal_stacks *stacks, struct cal_mapped_file *file, uint64_t file_offset)
@@ -68,23 +129,15 @@ static uint64_t new_file_location(struct cal_stacks *stacks, struct cal_mapped_f
 	cal_mapped_file_load(stacks->files, file);
 	uint64_t elf_vaddr = file_offset;
 	bool is_elf = file->elf && cal_elf_address_of(file->elf, file_offset, &elf_vaddr);
-	struct cal_module module = {
-		.kind = is_elf ? CAL_ELF_MODULE : CAL_UNREAD_MODULE,
-		.size = (uint64_t)file->status.st_size,
-		.modified_unix_ns = cal_timespec_ns(file->status.st_mtim),
-	};
-	module.path = cal_string_id(stacks->tables, file->path);
-	module.identity = cal_string_id(stacks->tables, file->identity.text);
 	const struct cal_rule *rule = is_elf && file->rules ? cal_rules_find(file->rules, elf_vaddr) : NULL;
-	return add_location(stacks, cal_module_id(stacks->tables, module), elf_vaddr, rule);
+	return add_location(stacks, module_of_file(stacks, file, is_elf ? CAL_ELF_MODULE : CAL_UNREAD_MODULE),
+			    elf_vaddr, rule);
 }
 
 static uint64_t user_location(struct cal_stacks *stacks, const struct cal_mapping *mapping, uint64_t address)
 {
-	if (!mapping || !mapping->file) {
-		struct cal_module unknown = { .path = cal_string_id(stacks->tables, CAL_UNKNOWN_NAME) };
-		return add_location(stacks, cal_module_id(stacks->tables, unknown), address, NULL);
-	}
+	if (!mapping || !mapping->file)
+		return unknown_location(stacks, address);
 	uint64_t file_offset = address - mapping->start + mapping->file_offset;
 	struct cal_map *known = &cal_array_at(&stacks->locations, mapping->file->index);
 	uint64_t location = cal_map_get(known, file_offset);
@@ -93,6 +146,33 @@ static uint64_t user_location(struct cal_stacks *stacks, const struct cal_mappin
 		cal_map_set(known, file_offset, location);
 	}
 	return location;
+}
+
+uint64_t cal_stacks_locate(struct cal_stacks *stacks, const struct cal_space *space, uint64_t address)
+{
+	return cal_is_kernel_address(address) ? kernel_location(stacks, address)
+					      : user_location(stacks, cal_space_find(space, address), address);
+}
+
+// A module's data lies next to its code, after it or before.
+uint64_t cal_stacks_locate_data(struct cal_stacks *stacks, const struct cal_space *space, uint64_t address)
+{
+	size_t next = cal_count_at_or_below(space->items, space->count, sizeof(*space->items), address);
+	for (size_t i = next - !!next; i < CAL_MIN(next + 1, space->count); i++) {
+		const struct cal_mapping *code = &space->items[i];
+		uint64_t elf_vaddr = 0;
+		if (!code->file || !code->file->elf ||
+		    !cal_elf_address_of_page(code->file->elf, code->file_offset, &elf_vaddr))
+			continue;
+		elf_vaddr += address - code->start;
+		if (!cal_elf_holds(code->file->elf, elf_vaddr))
+			continue;
+		cal_mapped_file_load(stacks->files, code->file);
+		return cal_location_id(stacks->tables,
+				       (struct cal_location){ module_of_file(stacks, code->file, CAL_ELF_MODULE),
+							      elf_vaddr, CAL_DATA_ADDRESS });
+	}
+	return 0;
 }
 
 static bool is_code(void *space, uint64_t address)
@@ -128,52 +208,56 @@ static bool add_user_frames(struct cal_stacks *stacks, const struct cal_space *s
 	return false;
 }
 
-static void add_kernel_frames(struct cal_stacks *stacks, const struct cal_kernel_record *sample)
+// Adds the frames of one context of the kernel's call chain, whose first is where the code was stopped. Returns
+// whether they all lie in code.
+static bool add_chain(struct cal_stacks *stacks, const struct cal_space *space, struct cal_bytes addresses,
+		      uint64_t wanted_context, bool skips_first)
 {
-	cal_array_push(&stacks->frames, kernel_location(stacks, sample->sample.ip));
-	struct cal_cursor chain = cal_cursor_over(sample->pieces[CAL_PIECE_CALL_CHAIN]);
-	for (bool is_first = true; cal_cursor_left(&chain);) {
+	struct cal_cursor chain = cal_cursor_over(addresses);
+	uint64_t context = 0;
+	for (size_t depth = 0; cal_cursor_left(&chain);) {
 		uint64_t address = cal_cursor_u64(&chain);
-		if (address >= PERF_CONTEXT_MAX)
+		context = address >= PERF_CONTEXT_MAX ? address : context;
+		if (context != wanted_context || address == context || (!depth++ && skips_first))
 			continue;
-		if (!is_first)
-			cal_array_push(&stacks->frames, kernel_location(stacks, address - 1));
-		is_first = false;
+		address -= depth > 1;
+		const struct cal_mapping *mapping = cal_space_find(space, address);
+		if (context == PERF_CONTEXT_USER && !mapping)
+			return false;
+		cal_array_push(&stacks->frames, context == PERF_CONTEXT_USER ? user_location(stacks, mapping, address)
+									     : kernel_location(stacks, address));
 	}
-}
-
-bool cal_sample_is_in_kernel(const struct cal_kernel_record *sample)
-{
-	return (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+	return true;
 }
 
 // Returns whether the frames are all there are.
 static bool add_frames(struct cal_stacks *stacks, const struct cal_space *space, bool is_loading,
 		       const struct cal_kernel_record *sample)
 {
-	bool in_kernel = cal_sample_is_in_kernel(sample);
-	if (in_kernel)
-		add_kernel_frames(stacks, sample);
+	bool in_kernel = cal_is_in_kernel(sample);
+	bool follows_mark = sample->sample.origin;
+	struct cal_bytes chain = sample->pieces[CAL_PIECE_CALL_CHAIN];
+	if (in_kernel) {
+		cal_array_push(&stacks->frames, kernel_location(stacks, sample->sample.ip));
+		add_chain(stacks, space, chain, PERF_CONTEXT_KERNEL, true);
+	}
 	struct cal_unwind_state state;
 	if (!stacks->unwinds || !cal_unwind_state_of(sample, &state)) {
-		uint64_t address = sample->sample.ip;
+		uint64_t address = sample->sample.ip - follows_mark;
 		if (!in_kernel)
 			cal_array_push(&stacks->frames, user_location(stacks, cal_space_find(space, address), address));
+		if (chain.size)
+			return add_chain(stacks, space, chain, PERF_CONTEXT_USER, !in_kernel);
 		return !stacks->unwinds || in_kernel;
 	}
 	bool in_system_call = in_kernel && cal_is_in_system_call(&state);
 	if (in_kernel && !cal_space_find(space, state.registers[CAL_REGISTER_PC] - in_system_call))
 		return is_loading;
-	return add_user_frames(stacks, space, &state, in_system_call);
+	return add_user_frames(stacks, space, &state, in_system_call || follows_mark);
 }
 
-uint64_t cal_stacks_intern(struct cal_stacks *stacks, const struct cal_space *space, bool is_loading,
-			   const struct cal_kernel_record *sample)
+static uint64_t intern_frames(struct cal_stacks *stacks)
 {
-	stacks->frames.count = 0;
-	if (!add_frames(stacks, space, is_loading, sample))
-		cal_array_push(&stacks->frames, 0);
-
 	uint64_t stack = 0;
 	for (size_t i = stacks->frames.count; i--;) {
 		struct cal_stack row = { stack, stacks->frames.items[i] };
@@ -184,4 +268,22 @@ uint64_t cal_stacks_intern(struct cal_stacks *stacks, const struct cal_space *sp
 		}
 	}
 	return stack;
+}
+
+uint64_t cal_stacks_intern(struct cal_stacks *stacks, const struct cal_space *space, bool is_loading,
+			   const struct cal_kernel_record *sample)
+{
+	stacks->frames.count = 0;
+	if (!add_frames(stacks, space, is_loading, sample))
+		cal_array_push(&stacks->frames, 0);
+	return intern_frames(stacks);
+}
+
+uint64_t cal_stacks_of_location(struct cal_stacks *stacks, uint64_t location)
+{
+	stacks->frames.count = 0;
+	cal_array_push(&stacks->frames, location);
+	if (stacks->unwinds)
+		cal_array_push(&stacks->frames, 0);
+	return intern_frames(stacks);
 }

@@ -7,11 +7,25 @@
 
 struct cal_stacks;
 
-struct cal_stacks *cal_stacks_new(struct cal_tables *tables, struct cal_mapped_files *files, bool unwinds);
+struct cal_stacks *cal_stacks_new(struct cal_tables *tables, struct cal_mapped_files *files, bool unwinds,
+				  bool is_replay);
 void cal_stacks_free(struct cal_stacks *stacks);
 
 // With `is_loading`, the kernel may still be executing the program, and the registers may be the last program's.
 uint64_t cal_stacks_intern(struct cal_stacks *stacks, const struct cal_space *space, bool is_loading,
 			   const struct cal_kernel_record *sample);
 
-bool cal_sample_is_in_kernel(const struct cal_kernel_record *sample);
+// The location of code anywhere in the process, or in the kernel.
+uint64_t cal_stacks_locate(struct cal_stacks *stacks, const struct cal_space *space, uint64_t address);
+// The location of data in a program's or library's own segments; 0 if it is elsewhere.
+uint64_t cal_stacks_locate_data(struct cal_stacks *stacks, const struct cal_space *space, uint64_t address);
+// The stack of a location whose callers are not known.
+uint64_t cal_stacks_of_location(struct cal_stacks *stacks, uint64_t location);
+
+// For a replay, in which only such records say where the kernel and its modules lie.
+void cal_stacks_map_kernel(struct cal_stacks *stacks, const struct cal_kernel_record *mapping, bool is_from_here);
+
+static inline bool cal_is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}

@@ -5,21 +5,21 @@
 
 static uint64_t since_start(const struct cal_tasks *tasks, uint64_t time_ns)
 {
-	return time_ns - CAL_MIN(time_ns, tasks->start_ns);
+	return cal_journal_time(tasks->journal, time_ns);
 }
 
 static uint64_t process_id(struct cal_tasks *tasks, struct cal_live_process *process)
 {
 	if (!process->id)
-		process->id = cal_rows_append(&tasks->tables->rows[CAL_PROCESSES], &process->row);
+		process->id = cal_rows_append(&tasks->journal->tables->rows[CAL_PROCESSES], &process->row);
 	return process->id;
 }
 
 // A sample can come before the program's name is known. The row can be completed until it is written.
 static void update_row(struct cal_tasks *tasks, const struct cal_live_process *process)
 {
-	if (process->id > tasks->sealed_processes)
-		memcpy(cal_rows_at(&tasks->tables->rows[CAL_PROCESSES], process->id), &process->row,
+	if (process->id > tasks->journal->sealed_processes)
+		memcpy(cal_rows_at(&tasks->journal->tables->rows[CAL_PROCESSES], process->id), &process->row,
 		       sizeof(process->row));
 }
 
@@ -27,9 +27,15 @@ uint64_t cal_tasks_thread_id(struct cal_tasks *tasks, struct cal_live_thread *th
 {
 	if (!thread->id) {
 		thread->row.process = process_id(tasks, thread->process);
-		thread->id = cal_rows_append(&tasks->tables->rows[CAL_THREADS], &thread->row);
+		thread->id = cal_rows_append(&tasks->journal->tables->rows[CAL_THREADS], &thread->row);
 	}
 	return thread->id;
+}
+
+static void forget_mappings(struct cal_live_process *process)
+{
+	cal_space_release(&process->space);
+	cal_space_release(&process->regions);
 }
 
 static void end_process(struct cal_tasks *tasks, struct cal_live_process *process, uint64_t end_ns,
@@ -39,9 +45,9 @@ static void end_process(struct cal_tasks *tasks, struct cal_live_process *proces
 	if (process->row.pid == tasks->root_pid && outcome != CAL_REPLACED && !tasks->root_exit.process)
 		tasks->root_exit = row;
 	else
-		cal_rows_append(&tasks->tables->rows[CAL_EXITS], &row);
+		cal_rows_append(&tasks->journal->tables->rows[CAL_EXITS], &row);
 	cal_map_remove(&tasks->processes, process->row.pid);
-	cal_space_release(&process->space);
+	forget_mappings(process);
 }
 
 static void end_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t end_ns,
@@ -55,20 +61,22 @@ static void end_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, 
 	if (!--thread->process->thread_count)
 		end_process(tasks, thread->process, end_ns, outcome);
 	struct cal_live_thread *creator = cal_map_get_pointer(&tasks->threads, thread->creator_tid);
-	if (creator && !creator->has_exited && creator->anchor < 0 && outcome == CAL_OUTCOME_UNKNOWN)
+	if (creator && !creator->has_exited && creator->anchor < 0 && tasks->reads_per_thread &&
+	    outcome == CAL_OUTCOME_UNKNOWN)
 		creator->anchor = cal_anchor_open((pid_t)creator->row.tid);
 }
 
 // Credits the thread with what is left of `cpu_ns`, the time of its whole life, and forgets it.
-static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t cpu_ns)
+static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *thread, uint64_t cpu_ns, bool lives_on)
 {
 	uint64_t left_ns = cpu_ns - CAL_MIN(cpu_ns, thread->credited_ns);
 	uint64_t life_ns = thread->end_ns - CAL_MIN(thread->end_ns, thread->row.start_ns);
-	if (thread->earlier_id && left_ns > life_ns) { // more than this image can have used
-		tasks->credit(tasks->context, thread->earlier_id, left_ns - life_ns);
+	if (tasks->credit && thread->earlier_id && left_ns > life_ns) { // more than this image can have used
+		tasks->credit(tasks->context, thread->earlier_id, left_ns - life_ns, NULL);
 		left_ns = life_ns;
 	}
-	tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread), left_ns);
+	if (tasks->credit)
+		tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread), left_ns, lives_on ? NULL : thread);
 	cal_descriptor_close(&thread->anchor);
 	cal_map_remove(&tasks->threads, thread->row.tid);
 	if (!--thread->process->users)
@@ -79,7 +87,7 @@ static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *threa
 // For a thread whose measured time did not arrive, the samples are the best there is.
 static uint64_t sampled_life_ns(const struct cal_live_thread *thread)
 {
-	return CAL_MAX(thread->credited_ns + thread->sampled_ns, thread->measured_ns);
+	return CAL_MAX(thread->credited_ns + thread->sampled_ns, thread->readings->value);
 }
 
 // Whatever had the id before has ended unseen.
@@ -88,7 +96,7 @@ static void vacate(struct cal_tasks *tasks, uint64_t tid, uint64_t time_ns)
 	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, tid);
 	if (thread) {
 		end_thread(tasks, thread, time_ns, CAL_OUTCOME_UNKNOWN);
-		retire_thread(tasks, thread, sampled_life_ns(thread));
+		retire_thread(tasks, thread, sampled_life_ns(thread), false);
 	}
 }
 
@@ -96,7 +104,7 @@ static struct cal_live_process *add_process(struct cal_tasks *tasks, struct cal_
 {
 	struct cal_live_process *process = CAL_NEW(struct cal_live_process);
 	process->row = row;
-	process->row.run = tasks->run;
+	process->row.run = tasks->journal->run;
 	cal_map_set(&tasks->processes, row.pid, (uintptr_t)process);
 	return process;
 }
@@ -104,8 +112,11 @@ static struct cal_live_process *add_process(struct cal_tasks *tasks, struct cal_
 static struct cal_live_thread *add_thread(struct cal_tasks *tasks, struct cal_live_process *process,
 					  struct cal_thread row)
 {
-	struct cal_live_thread *thread = CAL_NEW(struct cal_live_thread);
-	*thread = (struct cal_live_thread){ .process = process, .row = row, .anchor = -1 };
+	struct cal_live_thread *thread =
+		cal_allocate(1, sizeof(*thread) + (tasks->counter_count + 1) * sizeof(*thread->readings));
+	*thread = (struct cal_live_thread){
+		.process = process, .row = row, .anchor = -1, .awaited_reads = tasks->reads_per_thread
+	};
 	process->thread_count++;
 	process->users++;
 	cal_map_set(&tasks->threads, row.tid, (uintptr_t)thread);
@@ -169,11 +180,20 @@ static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 		row.pid = record->pid;
 		row.ppid = record->parent.pid;
 		row.start_ns = time_ns;
+		bool is_copy =
+			record->time_ns && !(record->misc & PERF_RECORD_MISC_FORK_EXEC); // else it was there already
+		row.executable = is_copy ? row.executable : 0;
+		row.command = is_copy ? row.command : 0;
 		process = add_process(tasks, row);
-		cal_space_copy(&process->space, &parent->process->space);
+		if (is_copy) {
+			cal_space_copy(&process->space, &parent->process->space);
+			cal_space_copy(&process->regions, &parent->process->regions);
+		}
 	}
 	struct cal_thread row = { .tid = record->tid, .name = parent->row.name, .start_ns = time_ns };
-	add_thread(tasks, process, row)->creator_tid = record->parent.tid;
+	struct cal_live_thread *thread = add_thread(tasks, process, row);
+	thread->creator_tid = record->parent.tid;
+	thread->family = parent->family;
 }
 
 static struct cal_live_thread *executing_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
@@ -192,18 +212,21 @@ static struct cal_live_thread *replace_image(struct cal_tasks *tasks, struct cal
 	row.parent = process_id(tasks, thread->process);
 	row.start_ns = time_ns;
 	uint64_t so_far_ns = 0;
-	cal_proc_cpu_ns((pid_t)row.pid, (pid_t)row.pid, &so_far_ns);
+	if (!tasks->is_replay)
+		cal_proc_cpu_ns((pid_t)row.pid, (pid_t)row.pid, &so_far_ns);
 	uint64_t since_ns = since_start(tasks, cal_monotonic_ns()) - time_ns;
 	uint64_t credited_ns = CAL_MAX(sampled_life_ns(thread), so_far_ns - CAL_MIN(so_far_ns, since_ns));
 	uint64_t earlier_id = cal_tasks_thread_id(tasks, thread);
 	uint64_t creator_tid = thread->creator_tid;
+	uint64_t family = thread->family;
 	end_thread(tasks, thread, time_ns, CAL_REPLACED);
-	retire_thread(tasks, thread, credited_ns);
+	retire_thread(tasks, thread, credited_ns, true);
 
 	thread = add_thread(tasks, add_process(tasks, row), (struct cal_thread){ .tid = row.pid, .start_ns = time_ns });
 	thread->credited_ns = credited_ns;
 	thread->earlier_id = earlier_id;
 	thread->creator_tid = creator_tid;
+	thread->family = family;
 	return thread;
 }
 
@@ -223,7 +246,7 @@ static struct cal_live_thread *on_exec(struct cal_tasks *tasks, const struct cal
 	if (process->id || process->row.origin != CAL_FORKED_PROCESS)
 		thread = replace_image(tasks, thread, since_start(tasks, record->time_ns));
 	process = thread->process;
-	cal_space_release(&process->space);
+	forget_mappings(process);
 	process->row.origin = CAL_EXECUTED_PROCESS;
 	process->row.executable = process->row.command = 0;
 	process->is_loading = true;
@@ -232,34 +255,53 @@ static struct cal_live_thread *on_exec(struct cal_tasks *tasks, const struct cal
 
 static void on_name(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
-	bool is_exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
-	struct cal_live_thread *thread = is_exec ? on_exec(tasks, record) : cal_tasks_thread(tasks, record);
-	uint64_t name = cal_string_id(tasks->tables, (const char *)record->pieces[CAL_PIECE_NAME].data);
+	struct cal_live_thread *thread = cal_is_exec(record) ? on_exec(tasks, record) : cal_tasks_thread(tasks, record);
+	uint64_t name = cal_string_id(tasks->journal->tables, (const char *)record->pieces[CAL_PIECE_NAME].data);
 	if (thread->id && name != thread->row.name) { // rows do not change, so a renamed thread gets another
-		tasks->credit(tasks->context, thread->id, thread->sampled_ns);
+		if (tasks->credit)
+			tasks->credit(tasks->context, thread->id, thread->sampled_ns, NULL);
 		thread->credited_ns += thread->sampled_ns;
 		thread->id = thread->sampled_ns = 0;
 	}
 	thread->row.name = name;
+	if (tasks->is_replay && record->tid == record->pid) { // perf keeps no command lines
+		struct cal_bytes word = record->pieces[CAL_PIECE_NAME];
+		thread->process->row.command = cal_bytes_id(tasks->journal->tables, word.data, word.size + 1);
+		update_row(tasks, thread->process);
+	}
+}
+
+static void on_data_mapping(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	struct cal_live_process *process = cal_tasks_thread(tasks, record)->process;
+	const char *path = (const char *)record->pieces[CAL_PIECE_NAME].data;
+	uint64_t name =
+		cal_string_id(tasks->journal->tables, *path && strcmp(path, "//anon") != 0 ? path : "[anonymous]");
+	if (!process->thread_count)
+		return;
+	cal_space_place(&process->space, record->mapping.start, record->mapping.size, 0);
+	cal_space_place(&process->regions, record->mapping.start, record->mapping.size, name);
 }
 
 static void on_mapping(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	struct cal_live_process *process = cal_tasks_thread(tasks, record)->process;
 	const struct cal_mapping_notice notice = {
-		.pid = (pid_t)record->pid,
+		.pid = tasks->is_replay ? 0 : (pid_t)record->pid,
 		.start = record->mapping.start,
 		.size = record->mapping.size,
 		.file_offset = record->mapping.file_offset,
 		.path = (const char *)record->pieces[CAL_PIECE_NAME].data,
 		.build_id = record->pieces[CAL_PIECE_BUILD_ID],
 		.inode = record->mapping.inode,
-		.time_unix_ns = cal_unix_ns() - cal_monotonic_ns() + record->time_ns,
+		.time_unix_ns =
+			tasks->is_replay ? tasks->latest_unix_ns : cal_unix_ns() - cal_monotonic_ns() + record->time_ns,
+		.is_from_elsewhere = tasks->is_from_elsewhere,
 	};
 	const struct cal_mapped_file *file =
 		process->thread_count ? cal_space_map(&process->space, tasks->files, &notice) : NULL;
 	if (file && !process->row.executable) { // the kernel maps it first
-		process->row.executable = cal_string_id(tasks->tables, file->path);
+		process->row.executable = cal_string_id(tasks->journal->tables, file->path);
 		update_row(tasks, process);
 	}
 }
@@ -270,8 +312,8 @@ static void on_command(struct cal_tasks *tasks, const struct cal_kernel_record *
 	if (!process || process->row.command)
 		return;
 	process->command_read_ns = record->count;
-	process->row.command =
-		cal_bytes_id(tasks->tables, record->pieces[CAL_PIECE_NAME].data, record->pieces[CAL_PIECE_NAME].size);
+	process->row.command = cal_bytes_id(tasks->journal->tables, record->pieces[CAL_PIECE_NAME].data,
+					    record->pieces[CAL_PIECE_NAME].size);
 	update_row(tasks, process);
 }
 
@@ -284,14 +326,16 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 		on_name(tasks, record);
 	else if (record->type == CAL_RECORD_COMMAND)
 		on_command(tasks, record);
-	else if (record->type == PERF_RECORD_MMAP2)
-		on_mapping(tasks, record);
+	else if (record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_MMAP)
+		(record->misc & PERF_RECORD_MISC_MMAP_DATA ? on_data_mapping : on_mapping)(tasks, record);
+	else if (thread && record->type == CAL_RECORD_REGION)
+		thread->is_in_region = record->count;
 	else if (thread && (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_READ))
 		end_thread(tasks, thread, since_start(tasks, record->time_ns), CAL_OUTCOME_UNKNOWN);
 	if (thread && record->type == PERF_RECORD_READ) {
-		thread->measured_ns += record->count;
-		if (++thread->measured_cpus == tasks->cpu_count)
-			retire_thread(tasks, thread, thread->measured_ns);
+		cal_reading_add_cpu(&thread->readings[record->event], record->reading);
+		if (!--thread->awaited_reads)
+			retire_thread(tasks, thread, thread->readings->value, false);
 	}
 }
 
@@ -305,15 +349,16 @@ void cal_tasks_finish(struct cal_tasks *tasks, const struct cal_ending *ending)
 	cal_array_each(tid, &tids) {
 		struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, *tid);
 		uint64_t cpu_ns = 0;
-		if (thread->has_exited || !cal_proc_cpu_ns((pid_t)thread->process->row.pid, (pid_t)*tid, &cpu_ns))
+		if (thread->has_exited || tasks->is_replay ||
+		    !cal_proc_cpu_ns((pid_t)thread->process->row.pid, (pid_t)*tid, &cpu_ns))
 			cpu_ns = sampled_life_ns(thread);
-		end_thread(tasks, thread, ending->wall_ns, CAL_STILL_RUNNING);
-		retire_thread(tasks, thread, cpu_ns);
+		end_thread(tasks, thread, ending->wall_ns, tasks->is_replay ? CAL_OUTCOME_UNKNOWN : CAL_STILL_RUNNING);
+		retire_thread(tasks, thread, cpu_ns, false);
 	}
 	if (tasks->root_exit.process) {
 		tasks->root_exit.outcome = ending->outcome;
 		tasks->root_exit.code = ending->code;
-		cal_rows_append(&tasks->tables->rows[CAL_EXITS], &tasks->root_exit);
+		cal_rows_append(&tasks->journal->tables->rows[CAL_EXITS], &tasks->root_exit);
 	}
 	cal_map_release(&tasks->processes);
 	cal_map_release(&tasks->threads);

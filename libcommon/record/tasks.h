@@ -3,17 +3,19 @@
 #pragma once
 
 #include "cal/map.h"
-#include "cal/tables.h"
+
 #include "cal/target.h"
+#include "journal.h"
 #include "kernel_record.h"
 
 struct cal_live_process {
 	struct cal_process row;
-	uint64_t id; // 0 until something needs the row
-	struct cal_space space;
-	size_t thread_count; // that have not exited
-	size_t users;	     // threads that point here
-	bool is_loading;     // no instruction of its program has been sampled yet
+	uint64_t id;		  // 0 until something needs the row
+	struct cal_space space;	  // of code
+	struct cal_space regions; // of data, where their addresses are sampled
+	size_t thread_count;	  // that have not exited
+	size_t users;		  // threads that point here
+	bool is_loading;	  // no instruction of its program has been sampled yet
 	bool leader_has_exited;
 	bool awaits_exec; // the root, before it executes the program
 	uint64_t command_read_ns;
@@ -26,23 +28,32 @@ struct cal_live_thread {
 	bool has_exited;
 	uint64_t sampled_ns;  // under this row
 	uint64_t credited_ns; // to the rows that it had before, under other names and in other images
-	uint64_t measured_ns; // of its whole life, on `measured_cpus` of the CPUs
-	size_t measured_cpus;
-	uint64_t earlier_id; // its row in the image before, or 0
+	uint64_t earlier_id;  // its row in the image before, or 0
 	uint64_t end_ns;
 	uint64_t creator_tid;
 	int anchor; // see cal_anchor_open(); -1 for none
+	bool is_in_region;
+
+	uint64_t family; // the thread whose events it has inherited; 0 for the launcher
+	size_t awaited_reads;
+	struct cal_reading readings[]; // of its whole life, on the CPUs that have told
 };
+
+// Called at least once for each thread row. `ended` is the thread if its life is over, and otherwise NULL.
+typedef void cal_task_credit(void *context, uint64_t thread, uint64_t cpu_ns, const struct cal_live_thread *ended);
 
 struct cal_tasks {
 	// Set by the caller.
-	struct cal_tables *tables;
+	struct cal_journal *journal;
 	struct cal_mapped_files *files;
-	uint64_t run;
-	uint64_t start_ns; // on the monotonic clock
-	size_t cpu_count;
-	uint64_t sealed_processes;					 // the rows up to this id have been written
-	void (*credit)(void *context, uint64_t thread, uint64_t cpu_ns); // at least once for each thread row
+	size_t counter_count;
+	size_t reads_per_thread;
+	// For records from a file, whose processes are not in /proc.
+	bool is_replay;
+	bool is_from_elsewhere;
+	uint64_t latest_unix_ns; // by which they were all written
+
+	cal_task_credit *credit; // NULL in a replay
 	void *context;
 
 	struct cal_map processes; // by pid

@@ -54,16 +54,16 @@ const char *cal_display_title(const struct cal_column *column)
 	return column->title ?: column->name;
 }
 
-static void append_amount(struct cal_buffer *out, const struct cal_column *column, double number)
+static void append_amount(struct cal_buffer *out, const struct cal_column *column, double number, bool is_of_time)
 {
 	if (column->is_change && number > 0)
 		cal_buffer_append_text(out, "+");
 	if (column->type == CAL_PERCENT_COLUMN)
 		cal_buffer_printf(out, "%.1f%%", number);
-	else if (column->type == CAL_TIME_COLUMN)
+	else if (column->type == CAL_TIME_COLUMN || (column->type == CAL_NUMBER_COLUMN && is_of_time))
 		cal_buffer_append_text(out, cal_text_duration(llround(number)).text);
 	else if (fabs(number) < 100 && number != round(number))
-		cal_buffer_printf(out, "%.1f", number);
+		cal_buffer_printf(out, "%.*f", column->type == CAL_NUMBER_COLUMN ? 2 + (fabs(number) < 1) : 1, number);
 	else
 		cal_buffer_append_text(out, cal_text_count(llround(number)).text);
 }
@@ -160,7 +160,7 @@ const char *cal_display_cell(const struct cal_view_table *table, size_t row, siz
 		return cal_buffer_text(out);
 
 	if (cal_column_is_amount(column))
-		append_amount(out, column, cell->number);
+		append_amount(out, column, cell->number, cal_table_marks(table, row).is_of_time);
 	else if (!cal_column_is_text(column))
 		cal_cell_append_plain(out, column, *cell);
 	else if (column->type == CAL_NAME_COLUMN)

@@ -202,7 +202,7 @@ static struct cal_error *measure_side(struct cal_gate *gate, const struct cal_an
 		if (!isnan(by_run[facts->run]))
 			cal_array_push(&runs, (struct observation){ cal_run_at(analysis->tables, facts->run)->rank,
 								    by_run[facts->run] });
-	if (!runs.count ||
+	if (!runs.count || (subject->metric && subject->metric->coverages[side] == 0) ||
 	    (subject->metric && !subject->metric->totals[side] && analysis->profile->sides[side].slices.count))
 		return cal_fail("there is no %s in %s", gate->metric, cal_side_name(side));
 	cal_array_sort(&runs, compare_observations);

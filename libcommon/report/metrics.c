@@ -11,7 +11,7 @@ static const struct cal_metric *row_of(const struct cal_tables *tables, const st
 // Whether `measured` is the whole of which `sampled` is an estimate.
 static bool supersedes(const struct cal_metric *measured, const struct cal_metric *sampled)
 {
-	return measured->nature == CAL_MEASURED && sampled->nature == CAL_SAMPLED && measured->name == sampled->name &&
+	return cal_is_total(measured) && sampled->nature == CAL_SAMPLED && measured->name == sampled->name &&
 	       measured->unit == sampled->unit;
 }
 
@@ -62,12 +62,27 @@ static char *distinct_name(const struct cal_tables *tables, const struct cal_met
 	return cal_buffer_text(&name);
 }
 
-static bool is_wanted(const struct cal_profile *profile, const struct cal_metric *row, bool is_for_tasks)
+enum purpose {
+	FOR_CODE,
+	FOR_TASKS,
+	FOR_INTERVALS
+};
+
+static bool is_named(const struct cal_tables *tables, const struct cal_metric *row, const char *name)
 {
-	if (row->combine != CAL_SUM)
+	return !strcmp(cal_string(tables, row->name), name);
+}
+
+static bool is_wanted(const struct cal_profile *profile, const struct cal_metric *row, enum purpose purpose)
+{
+	const struct cal_tables *tables = profile->tables;
+	if (purpose == FOR_INTERVALS)
+		return cal_is_by_interval(tables, row);
+	if (row->combine != CAL_SUM || is_named(tables, row, CAL_INTERVAL_TIME) ||
+	    (row->nature == CAL_SCALED && row->variant))
 		return false;
-	if (!is_for_tasks)
-		return row->nature != CAL_MEASURED;
+	if (purpose == FOR_CODE)
+		return !cal_is_total(row) && !cal_is_by_interval(tables, row);
 	cal_array_each(other, &profile->series)
 		if (supersedes(cal_metric_at(profile->tables, other->metric), row))
 			return false;
@@ -107,13 +122,70 @@ static size_t find_main(const struct cal_profile *profile, const struct cal_metr
 	return main < metrics->count ? main : 0;
 }
 
-static void collect(const struct cal_profile *profile, size_t side_count, bool is_for_tasks,
+static double find_coverage(const struct cal_profile *profile, const struct cal_metric *row, enum cal_side side)
+{
+	double enabled_ns = 0;
+	double running_ns = 0;
+	cal_array_each(series, &profile->series) {
+		const struct cal_metric *time = cal_metric_at(profile->tables, series->metric);
+		if (row->nature != CAL_SCALED || time->nature != CAL_SCALED || series->side != side ||
+		    time->variant != row->name || time->privilege != row->privilege)
+			continue;
+		cal_array_each(value, &series->values)
+			*(is_named(profile->tables, time, CAL_RUNNING_TIME) ? &running_ns : &enabled_ns) +=
+				(double)*value;
+	}
+	return enabled_ns > 0 ? running_ns / enabled_ns : 1;
+}
+
+// A clock's time is that of all code.
+static bool go_together(const struct cal_tables *tables, const struct cal_metric *numerator,
+			const struct cal_metric *denominator)
+{
+	return numerator->variant == denominator->variant && cal_is_total(numerator) == cal_is_total(denominator) &&
+	       (numerator->privilege == denominator->privilege || is_named(tables, denominator, CAL_CPU_TIME));
+}
+
+// It gains what tells its numerator from that one's namesakes.
+static void add_formula(const struct cal_tables *tables, const struct cal_formula *row, size_t numerator,
+			size_t denominator, struct cal_metrics *metrics)
+{
+	const char *column = metrics->items[numerator].name;
+	struct cal_buffer name = { 0 };
+	cal_text_append_printable(&name, cal_string(tables, row->name));
+	cal_buffer_append_text(&name, column + strnlen(column, strlen(cal_string(tables, row->numerator))));
+	cal_array_each(other, &metrics->formulas) {
+		if (!strcmp(other->name, cal_buffer_text(&name))) {
+			free(name.items);
+			return;
+		}
+	}
+	cal_array_push(&metrics->formulas, (struct cal_report_formula){ cal_buffer_text(&name), numerator, denominator,
+									(double)row->factor });
+}
+
+static void find_formulas(const struct cal_tables *tables, struct cal_metrics *metrics)
+{
+	cal_each_row(formula, row, tables, CAL_FORMULAS) {
+		for (size_t above = 0; above < metrics->count; above++) {
+			const struct cal_metric *numerator = row_of(tables, &metrics->items[above]);
+			for (size_t below = 0; below < metrics->count && numerator->name == row->numerator; below++) {
+				const struct cal_metric *denominator = row_of(tables, &metrics->items[below]);
+				if (denominator->name == row->denominator &&
+				    go_together(tables, numerator, denominator))
+					add_formula(tables, row, above, below, metrics);
+			}
+		}
+	}
+}
+
+static void collect(const struct cal_profile *profile, size_t side_count, enum purpose purpose,
 		    struct cal_metrics *metrics)
 {
 	struct cal_tables *tables = profile->tables;
 	cal_array_each(series, &profile->series) {
 		const struct cal_metric *row = cal_metric_at(tables, series->metric);
-		if (!is_wanted(profile, row, is_for_tasks))
+		if (!is_wanted(profile, row, purpose))
 			continue;
 		size_t index = 0;
 		while (index < metrics->count && metrics->items[index].id != series->metric)
@@ -122,23 +194,58 @@ static void collect(const struct cal_profile *profile, size_t side_count, bool i
 		metric->id = series->metric;
 		metric->is_time = !strcmp(cal_string(tables, row->unit), CAL_NANOSECONDS);
 		metric->series[series->side] = series;
+
 		cal_array_each(value, &series->values)
 			metric->totals[series->side] += *value;
 	}
 	cal_array_each(metric, metrics) {
 		metric->name = distinct_name(tables, metrics, row_of(tables, metric));
 		count_runs(profile, metric);
+		for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
+			metric->coverages[side] = find_coverage(profile, row_of(tables, metric), side);
 	}
 	if (metrics->count)
 		qsort_r(metrics->items, metrics->count, sizeof(*metrics->items), compare_metrics, tables);
 	metrics->side_count = side_count;
 	metrics->slot_count = metrics->count * side_count;
 	metrics->main = find_main(profile, metrics);
+	find_formulas(tables, metrics);
 }
 
 void cal_metrics_of_code(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out)
 {
-	collect(profile, side_count, false, out);
+	collect(profile, side_count, FOR_CODE, out);
+}
+
+void cal_metrics_of_intervals(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out)
+{
+	collect(profile, side_count, FOR_INTERVALS, out);
+}
+
+void cal_metrics_of_sums(const struct cal_profile *profile, const struct cal_metrics *all,
+			 const struct cal_numbers *sums, struct cal_metrics *out)
+{
+	*out = (struct cal_metrics){ .side_count = all->side_count };
+	bool has_main = false;
+	for (size_t i = 0; i < all->count; i++) {
+		struct cal_report_metric metric = all->items[i];
+		for (size_t side = 0; side < CAL_SIDE_COUNT; side++) {
+			metric.totals[side] = 0;
+			cal_array_each(sum, sums)
+				metric.totals[side] +=
+					metric.series[side] ? cal_series_value(metric.series[side], *sum) : 0;
+		}
+		if (!metric.totals[CAL_CURRENT] && !metric.totals[CAL_BASELINE])
+			continue;
+		if (i == all->main || (!has_main && !row_of(profile->tables, &metric)->variant)) {
+			out->main = out->count;
+			has_main = true;
+		}
+		metric.name = cal_format("%s", metric.name);
+		cal_array_push(out, metric);
+	}
+	out->slot_count = out->count * out->side_count;
+	find_formulas(profile->tables, out);
 }
 
 // What one slot has of one thread or run: the metric itself if that is there, else the samples that stand in for it.
@@ -165,7 +272,7 @@ static void read_threads(const struct cal_profile *profile, const struct cal_rep
 	cal_array_each(series, &profile->series) {
 		if (series->side != side || !cal_metric_stands_for(profile->tables, metric, series->metric))
 			continue;
-		bool is_measured = cal_metric_at(profile->tables, series->metric)->nature == CAL_MEASURED;
+		bool is_measured = cal_is_total(cal_metric_at(profile->tables, series->metric));
 		for (size_t i = 0; i < series->values.count; i++) {
 			struct cal_sum sum = profile->sums.items[i];
 			if (!is_measured || (!sum.stack && sum.sides >> side & 1))
@@ -231,7 +338,7 @@ static void fill_slot(const struct cal_profile *profile, struct cal_metrics *met
 void cal_metrics_of_tasks(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out,
 			  struct cal_numbers *by_thread, struct cal_numbers *by_run)
 {
-	collect(profile, side_count, true, out);
+	collect(profile, side_count, FOR_TASKS, out);
 	cal_array_extend(by_thread, (cal_count(profile->tables, CAL_THREADS) + 1) * out->slot_count);
 	cal_array_extend(by_run, (cal_count(profile->tables, CAL_RUNS) + 1) * out->slot_count);
 	for (size_t index = 0; index < out->count; index++)
@@ -244,13 +351,16 @@ void cal_metrics_release(struct cal_metrics *metrics)
 	cal_array_each(metric, metrics)
 		free(metric->name);
 	free(metrics->items);
+	cal_array_each(formula, &metrics->formulas)
+		free(formula->name);
+	free(metrics->formulas.items);
 }
 
 bool cal_metrics_find(const struct cal_metrics *metrics, const struct cal_tables *tables, const char *name,
 		      size_t *index)
 {
 	for (*index = 0; *index < metrics->count; ++*index)
-		if (!strcasecmp(metrics->items[*index].name, name))
+		if (cal_name_matches(name, metrics->items[*index].name, false))
 			return true;
 	for (*index = 0; *index < metrics->count; ++*index) {
 		const struct cal_report_metric *metric = &metrics->items[*index];

@@ -1,6 +1,8 @@
 // A profile's metrics as the columns of a report.
 #pragma once
 
+#include <math.h>
+
 #include "cal/profile.h"
 #include "cal/text.h"
 
@@ -11,6 +13,16 @@ struct cal_report_metric {
 	const struct cal_series *series[CAL_SIDE_COUNT]; // NULL where a side lacks it
 	double run_counts[CAL_SIDE_COUNT];		 // of the runs that collected it
 	uint64_t totals[CAL_SIDE_COUNT];
+	double coverages[CAL_SIDE_COUNT]; // the share of the time that it had a counter; with none, its value is not
+					  // known
+};
+
+// factor * numerator / denominator, which are places among the metrics.
+struct cal_report_formula {
+	char *name;
+	size_t numerator;
+	size_t denominator;
+	double factor;
 };
 
 // Values come in slots: for each metric, one for each side.
@@ -19,6 +31,7 @@ struct cal_metrics {
 	size_t side_count;
 	size_t slot_count;
 	size_t main; // its index; 0 if there are no metrics
+	CAL_ARRAY(struct cal_report_formula) formulas;
 };
 
 static inline size_t cal_slot(const struct cal_metrics *metrics, size_t metric, enum cal_side side)
@@ -35,6 +48,11 @@ void cal_metrics_of_code(const struct cal_profile *profile, size_t side_count, s
 void cal_metrics_of_tasks(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out,
 			  struct cal_numbers *by_thread, struct cal_numbers *by_run);
 
+// The metrics that were read at intervals.
+void cal_metrics_of_intervals(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out);
+// Those of `all` that some of these sums have, with their totals there.
+void cal_metrics_of_sums(const struct cal_profile *profile, const struct cal_metrics *all,
+			 const struct cal_numbers *sums, struct cal_metrics *out);
 void cal_metrics_release(struct cal_metrics *metrics);
 
 // By its column's name, to which its nature or privilege may be added. False if there is none.
@@ -48,6 +66,11 @@ struct cal_short_text cal_amount_text(bool is_time, double amount);
 
 // Their names, separated by commas. The caller frees them.
 char *cal_metrics_names(const struct cal_metrics *metrics);
+
+static inline double cal_formula_value(const struct cal_report_formula *formula, double numerator, double denominator)
+{
+	return denominator > 0 ? formula->factor * numerator / denominator : NAN;
+}
 
 // Adds one of the profile's sums to the slots.
 static inline void cal_metrics_add_sum(const struct cal_metrics *metrics, size_t sum, uint64_t *slots)

@@ -58,7 +58,7 @@ static bool needs_names(const struct cal_report_settings *settings)
 {
 	bool needs = !settings->views.count || settings->detail || settings->baselines.count;
 	cal_array_each(view, &settings->views)
-		needs |= (*view)->needs_names;
+		needs |= (*view)->traits & CAL_NEEDS_NAMES;
 	return needs;
 }
 
@@ -66,6 +66,9 @@ static struct cal_error *read_profiles(struct writing *writing)
 {
 	struct cal_report_settings *settings = writing->settings;
 	writing->profile = cal_profile_new(needs_names(settings) ? &settings->symbols : NULL, writing->console);
+	cal_array_each(view, &settings->views)
+		if ((*view)->traits & CAL_NEEDS_ALL_TIMES)
+			writing->profile->kept_times = CAL_ALL_TIMES;
 	writing->profile->sides[CAL_CURRENT].joins_slices = writing->profile->sides[CAL_BASELINE].joins_slices = true;
 	if (settings->baselines.count) {
 		writing->baseline =
@@ -118,11 +121,12 @@ static struct cal_error *choose_views(struct writing *writing)
 	cal_array_each(view, &settings->views)
 		cal_array_push(&writing->views, *view);
 	if (format->holds_one_table)
-		return writing->is_overview ? cal_views_parse("functions", &writing->views) : NULL;
+		return writing->is_overview ? cal_views_parse(cal_views_main(analysis), &writing->views) : NULL;
 	if (writing->is_overview)
 		cal_views_suggest(analysis, format->is_for_people, writing->console, &writing->views);
 
-	bool lists_source = writing->is_overview && format->is_for_people && !cal_is_comparison(analysis);
+	bool lists_source = writing->is_overview && format->is_for_people && !cal_is_comparison(analysis) &&
+			    !strcmp(cal_views_main(analysis), "functions");
 	if (settings->detail ? settings->detail & CAL_STATEMENTS : lists_source)
 		CAL_TRY(cal_views_parse("source", &writing->views));
 	return settings->detail & CAL_INSTRUCTIONS ? cal_views_parse("disassembly", &writing->views) : NULL;
@@ -151,7 +155,7 @@ static struct cal_cut cut_of(const struct writing *writing, const struct cal_vie
 {
 	const struct cal_report_settings *settings = writing->settings;
 	bool is_cut_by_user = settings->top || settings->min_percent >= 0;
-	bool is_cut_by_us = is_brief && (!is_cut_by_user || view->is_listing);
+	bool is_cut_by_us = is_brief && (!is_cut_by_user || view->traits & CAL_IS_LISTING);
 	return (struct cal_cut){
 		.sort_column = settings->sort_column,
 		.is_lenient = writing->views.count > 1,
@@ -186,7 +190,7 @@ static struct cal_error *build_view(struct writing *writing, const struct cal_vi
 	CAL_AUTO_FREE char *description = cal_format("the view '%s'", view->name);
 	CAL_AUTO(cal_error) missing = cal_keys_check(analysis->dropped_keys, view->needed_keys, description);
 	if (missing)
-		return is_wanted || (view->is_listing && settings->detail) ? CAL_TAKE(missing) : NULL;
+		return is_wanted || (view->traits & CAL_IS_LISTING && settings->detail) ? CAL_TAKE(missing) : NULL;
 
 	*table = (struct cal_view_table){ .name = view->name,
 					  .title = view->title,

@@ -13,6 +13,26 @@ struct cal_spread cal_spread_of(const double *values, size_t count)
 	return spread;
 }
 
+const struct cal_column cal_spread_columns[] = {
+	{ "mean", CAL_NUMBER_COLUMN, .meaning = "the mean" },
+	{ "stddev", CAL_NUMBER_COLUMN, .meaning = "the standard deviation" },
+	{ "min", CAL_NUMBER_COLUMN, CAL_USEFUL, .meaning = "the least" },
+	{ "max", CAL_NUMBER_COLUMN, CAL_USEFUL, .meaning = "the most" },
+	{ 0 },
+};
+
+void cal_put_spread(const double *values, size_t count, struct cal_view_table *table)
+{
+	struct cal_spread spread = cal_spread_of(values, count);
+	double cells[] = { spread.mean, sqrt(spread.variance), NAN, NAN };
+	for (size_t i = 0; i < count; i++) {
+		cells[2] = fmin(cells[2], values[i]);
+		cells[3] = fmax(cells[3], values[i]);
+	}
+	for (size_t i = 0; i < CAL_COUNT(cells); i++)
+		cal_table_put_number(table, count > 1 ? cells[i] : NAN);
+}
+
 // With t = sqrt(df) tan(angle), Student's density is cos(angle)^(df - 1), which is easy to integrate.
 double cal_critical_t(double degrees_of_freedom)
 {

@@ -1,7 +1,7 @@
-// Decides whether the mean of one set of runs exceeds another's by more than a limit.
+// The spread of values, and whether the mean of one set of runs exceeds another's by more than a limit.
 #pragma once
 
-#include "cal/base.h"
+#include "cal/view_table.h"
 
 struct cal_spread {
 	double count;
@@ -10,6 +10,10 @@ struct cal_spread {
 };
 
 struct cal_spread cal_spread_of(const double *values, size_t count);
+
+// The cells of those columns; they are empty for fewer than two values.
+extern const struct cal_column cal_spread_columns[];
+void cal_put_spread(const double *values, size_t count, struct cal_view_table *table);
 
 enum cal_verdict {
 	CAL_PASSED,

@@ -84,7 +84,8 @@ static void add_outcome(struct phrases *outcomes, const struct cal_ending *endin
 		add_phrase(outcomes, "killed by signal %lu (%s)", ending->code,
 			   sigdescr_np((int)ending->code) ?: "real-time");
 	else
-		add_phrase(outcomes, "still running when the recording ended");
+		add_phrase(outcomes, ending->outcome == CAL_STILL_RUNNING ? "still running when the recording ended"
+									  : "status not known");
 }
 
 static const struct cal_report_metric *find_cpu_time(const struct summary *summary)
@@ -166,7 +167,7 @@ static void describe_sampling(const struct summary *summary)
 	cal_array_each(id, &summary->rows[CAL_MEASURES]) {
 		const struct cal_measure *measure = cal_measure_at(tables, *id);
 		const struct cal_metric *metric = cal_metric_at(tables, measure->metric);
-		if (metric->nature != CAL_SAMPLED || cal_counts_samples(tables, measure->metric))
+		if (metric->nature != CAL_SAMPLED || metric->variant)
 			continue;
 		const char *name = cal_string(tables, metric->name);
 		const char *measurement = cal_string(tables, cal_run_at(tables, measure->run)->measurement);
@@ -174,6 +175,8 @@ static void describe_sampling(const struct summary *summary)
 		if (measure->period && !strcmp(name, CAL_CPU_TIME))
 			add_phrase(&kinds, "CPU time at %.*f Hz in %s (%s)", measure->period > CAL_NS_PER_S / 10,
 				   1e9 / (double)measure->period, level, measurement);
+		else if (measure->period == 1)
+			add_phrase(&kinds, "all %s in %s (%s)", name, level, measurement);
 		else if (measure->period)
 			add_phrase(&kinds, "one in %s %s in %s (%s)", count_text(measure->period).text, name, level,
 				   measurement);
@@ -181,7 +184,9 @@ static void describe_sampling(const struct summary *summary)
 			add_phrase(&kinds, "%s in %s (%s)", name, level, measurement);
 	}
 	uint64_t count = cal_count_samples(summary->analysis, summary->side);
-	if (kinds.set.entries.count)
+	if (cal_find_label(tables, CAL_ORIGIN_LABEL, CAL_NUMBER_LABEL))
+		say(summary, "Traced", "%s row%s", count_text(count).text, cal_text_plural(count));
+	else if (kinds.set.entries.count)
 		say(summary, "Sampled", "%s sample%s of %s", count_text(count).text, cal_text_plural(count),
 		    join(&kinds));
 }
@@ -223,7 +228,7 @@ static void warn_of_unsampled_time(const struct summary *summary, bool has_warni
 		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
 	}
 	uint64_t measured_ns = cpu && run_count > 0 ? time_of_sampled_runs(summary, cpu, run_count) : 0;
-	if (measured_ns <= sampled_ns)
+	if (measured_ns <= sampled_ns || cal_find_label(summary->tables, CAL_ORIGIN_LABEL, CAL_NUMBER_LABEL))
 		return;
 	double unsampled_ns = (double)(measured_ns - sampled_ns);
 	double percent = 100 * unsampled_ns / (double)measured_ns;
@@ -359,8 +364,10 @@ static void describe_notes(const struct summary *summary)
 			if (cal_note_at(summary->tables, *id)->kind == kind)
 				add_phrase(&texts, "%s",
 					   cal_string(summary->tables, cal_note_at(summary->tables, *id)->text));
-		if (texts.set.entries.count)
-			say(summary, labels[kind], "%s", join(&texts));
+		const char *joined = join(&texts);
+		bool is_short = kind == CAL_REMARK && texts.set.entries.count <= MAX_LISTED;
+		for (uint64_t id = 1; id <= (is_short ? texts.set.entries.count : *joined != 0); id++)
+			say(summary, labels[kind], "%s", is_short ? cal_strings_text(&texts.set, id) : joined);
 	}
 }
 
@@ -372,6 +379,23 @@ static void warn_of_hidden_metrics(const struct summary *summary)
 			say(summary, "Not shown", "%s, which does not add up",
 			    cal_string(summary->tables, metric->name));
 	}
+}
+
+static void warn_of_scaling(const struct summary *summary)
+{
+	CAL_SCOPED(phrases) events = { 0 };
+	cal_array_each(metric, &summary->analysis->task_metrics) {
+		double coverage = metric->coverages[summary->side];
+		if (!metric->series[summary->side] || cal_metric_at(summary->tables, metric->id)->nature != CAL_SCALED)
+			continue;
+		if (coverage > 0)
+			add_phrase(&events, "%s %.0f%%", metric->name, 100 * coverage);
+		else
+			add_phrase(&events, "%s never ran", metric->name);
+	}
+	if (events.set.entries.count)
+		say(summary, "Scaled", "events took turns on the counters, and are scaled up from part of the time: %s",
+		    join(&events));
 }
 
 static void warn_of_survivors(const struct summary *summary)
@@ -419,6 +443,7 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 		}
 		describe_filters(&summary, main);
 		warn_of_unsampled_time(&summary, has_warnings_only);
+		warn_of_scaling(&summary);
 		warn_of_losses(&summary);
 		if (side == CAL_CURRENT) {
 			warn_of_survivors(&summary);

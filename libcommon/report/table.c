@@ -86,6 +86,8 @@ void cal_cell_append_plain(struct cal_buffer *out, const struct cal_column *colu
 		cal_buffer_printf(out, "0x%lx", cell.address);
 	else if (column->type == CAL_PERCENT_COLUMN)
 		append_decimal(out, cell.number, 4);
+	else if (column->type == CAL_NUMBER_COLUMN && cell.number != round(cell.number))
+		append_decimal(out, cell.number, fabs(cell.number) < 1e6 ? 6 : 0);
 	else // a mean over runs may not be whole
 		append_decimal(out, cell.number,
 			       column->type == CAL_TIME_COLUMN || cell.number == round(cell.number) ? 0 : 3);

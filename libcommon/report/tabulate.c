@@ -78,7 +78,7 @@ struct cal_error *cal_cut_metric(const struct cal_analysis *analysis, const stru
 // A comparison is per run, since its sides may have different numbers of them.
 static double scaled(const struct tabulating *state, size_t metric, enum cal_side side, uint64_t value)
 {
-	if (value == UINT64_MAX)
+	if (value == UINT64_MAX || state->tally->metrics->items[metric].coverages[side] == 0)
 		return NAN;
 	if (!cal_is_comparison(state->analysis) || (state->how->is_each_run && side == CAL_CURRENT))
 		return (double)value;
@@ -286,15 +286,35 @@ static void put_change(const struct tabulating *state, uint64_t row)
 						    .meaning = "new or vanished, if only one side has the row" });
 }
 
-static void put_metrics(const struct tabulating *state, uint64_t row, double *cumulative)
+static void put_formulas(const struct tabulating *state, uint64_t row)
 {
-	if (!state->tally->metrics->count)
-		return;
+	const struct cal_metrics *metrics = state->tally->metrics;
+	cal_array_each(formula, &metrics->formulas) {
+		for (enum aspect aspect = NOW; aspect < CAL_MIN(state->aspect_count, DELTA); aspect++) {
+			double numerator = value_of(state, row, (struct figure){ formula->numerator, aspect, false });
+			double denominator =
+				value_of(state, row, (struct figure){ formula->denominator, aspect, false });
+			if (row) {
+				cal_table_put_number(state->table, cal_formula_value(formula, numerator, denominator));
+				continue;
+			}
+			struct cal_column column = { .type = CAL_NUMBER_COLUMN,
+						     .importance = aspect ? CAL_DETAIL : CAL_USEFUL };
+			column.name = cal_table_keep(state->table, "%s%s", aspect_prefixes[aspect], formula->name);
+			column.meaning = cal_table_keep(state->table, "%g x %s / %s", formula->factor,
+							metrics->items[formula->numerator].name,
+							metrics->items[formula->denominator].name);
+			cal_array_push(&state->table->columns, column);
+		}
+	}
+}
+
+static void put_shares(const struct tabulating *state, uint64_t row, double *cumulative)
+{
 	bool compares = cal_is_comparison(state->analysis);
 	bool accumulates = !state->how->rows && !state->sort.is_total && !compares;
 	double share = share_of(state, row, false);
 	*cumulative += row ? share : 0;
-	put_figures(state, row, false);
 	put_percent(state, row,
 		    (struct cal_column){ "percent", .importance = compares ? CAL_DETAIL : CAL_ESSENTIAL,
 					 .meaning = "the row's own share of the sort metric" },
@@ -317,6 +337,16 @@ static void put_metrics(const struct tabulating *state, uint64_t row, double *cu
 	}
 	if (compares)
 		put_change(state, row);
+}
+
+static void put_metrics(const struct tabulating *state, uint64_t row, double *cumulative)
+{
+	if (!state->tally->metrics->count)
+		return;
+	put_figures(state, row, false);
+	if (!state->how->has_no_shares)
+		put_shares(state, row, cumulative);
+	put_formulas(state, row);
 }
 
 static void note_cut_rows(const struct tabulating *state, size_t shown_count, double shown_percent)

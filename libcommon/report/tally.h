@@ -53,6 +53,7 @@ struct cal_tabulation {
 	struct cal_cut cut;
 	const struct cal_numbers *rows; // if set, exactly these, in this order
 	bool is_each_run;		// the rows are single runs, to compare with the baseline's mean
+	bool has_no_shares;		// they are moments, not parts of a whole
 	void *context;
 	void (*put_keys)(void *context, struct cal_tally_key key, struct cal_view_table *table);
 };

@@ -9,6 +9,13 @@
 typedef struct cal_error *cal_view_builder(struct cal_analysis *analysis, const struct cal_cut *cut,
 					   struct cal_view_table *table);
 
+enum cal_view_trait {
+	CAL_NEEDS_NAMES = 1 << 0,
+	CAL_IS_LISTING = 1 << 1,  // its cutoffs count functions
+	CAL_CAN_BE_MAIN = 1 << 2, // what CSV shows, if the measurement lists it first
+	CAL_NEEDS_ALL_TIMES = 1 << 3,
+};
+
 struct cal_view {
 	const char *name;
 	const char *title;
@@ -16,8 +23,7 @@ struct cal_view {
 	uint64_t needed_keys;
 	uint64_t brief_rows;
 	double brief_percent; // the least that a row of a brief table has
-	bool needs_names;
-	bool is_listing; // its cutoffs count functions
+	unsigned traits;
 };
 
 // Adds the views in a list separated by commas, each once.
@@ -27,6 +33,13 @@ CAL_CHECKED struct cal_error *cal_views_parse(const char *names, struct cal_view
 void cal_views_suggest(const struct cal_analysis *analysis, bool is_for_people, struct cal_console *console,
 		       struct cal_views *views);
 
+// The one view of a format that holds no more.
+const char *cal_views_main(const struct cal_analysis *analysis);
+
+// Of totals, and of things in their order.
+cal_view_builder cal_build_counters, cal_build_rates, cal_build_timeline, cal_build_trace;
+// Of labels.
+cal_view_builder cal_build_data, cal_build_levels, cal_build_arcs;
 // Of tasks.
 cal_view_builder cal_build_runs, cal_build_processes, cal_build_executables, cal_build_threads;
 

@@ -8,7 +8,7 @@ const char *const cal_origin_names[] = { "root", "fork", "exec", "unattributed",
 static const char *const combine_names[] = { "sum", "maximum", "last", NULL };
 static const char *const label_types[] = { "number", "string", "location", NULL };
 static const char *const module_kinds[] = { "unknown", "elf", "unread", "kernel", NULL };
-static const char *const extents[] = { "address", "function", "module", NULL };
+static const char *const extents[] = { "address", "function", "module", "data", NULL };
 static const char *const outcomes[] = { "unknown", "exited", "killed", "replaced", "running", NULL };
 static const char *const note_kinds[] = { "remark", "damage", NULL };
 static const char *const gap_kinds[] = { "names", "lines", NULL };
@@ -69,6 +69,8 @@ const struct cal_schema cal_schemas[CAL_TABLE_COUNT] = {
 		ID(run, CAL_RUNS), ID(metric, CAL_METRICS), NUMBER(value)),
 	[CAL_TOTALS] = TABLE("totals", amount,
 		ID(run, CAL_RUNS), ID(metric, CAL_METRICS), NUMBER(value)),
+	[CAL_FORMULAS] = TABLE("formulas", formula,
+		ID(run, CAL_RUNS), STRING(name), STRING(numerator), STRING(denominator), NUMBER(factor)),
 };
 // clang-format on
 

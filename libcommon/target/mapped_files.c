@@ -72,10 +72,12 @@ static bool is_mapped_file(const struct cal_elf *elf, const struct cal_mapping_n
 static struct cal_elf *open_mapped(const char *path, const struct cal_mapping_notice *notice)
 {
 	CAL_AUTO(cal_elf) elf = NULL;
+	if (notice->is_from_elsewhere && !notice->build_id.size)
+		return NULL;
 	if (!strcmp(path, CAL_VDSO_PATH)) {
 		if (notice->start > UINT32_MAX) // 32-bit programs get another one than ours
 			cal_error_free(cal_elf_open(path, &elf));
-		return CAL_TAKE(elf);
+		return elf && (!notice->build_id.size || is_mapped_file(elf, notice)) ? CAL_TAKE(elf) : NULL;
 	}
 	CAL_AUTO_FREE char *in_its_root = cal_format("/proc/%d/root%s", notice->pid, path);
 	CAL_AUTO_FREE char *executable = cal_format("/proc/%d/exe", notice->pid);

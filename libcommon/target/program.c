@@ -20,6 +20,8 @@ struct cal_program {
 	int signals;
 	struct cal_witness witness;
 	pid_t pid;
+	const char *name;
+	int socket; // to the process while it waits, or -1
 	size_t interruptions;
 };
 
@@ -35,6 +37,7 @@ struct cal_error *cal_program_prepare(struct cal_program **out)
 		sigaddset(&set, number);
 
 	CAL_AUTO(cal_program) program = CAL_NEW(struct cal_program);
+	program->socket = -1;
 	program->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	sigaddset(&set, SIGPIPE); // a closed standard error must not end us before the program
 	sigprocmask(SIG_BLOCK, &set, &program->original_mask);
@@ -52,20 +55,25 @@ void cal_program_free(struct cal_program *program)
 {
 	if (!program)
 		return;
+	if (program->socket >= 0) {
+		cal_descriptor_close(&program->socket);
+		cal_reap(program->pid);
+	}
 	cal_witness_stop(&program->witness);
 	cal_descriptor_close(&program->signals);
 	free(program);
 }
 
-static _Noreturn void execute(const struct cal_program *program, const char *const *argv, int output,
-			      int failure_socket)
+static _Noreturn void execute(const struct cal_program *program, const char *const *argv, int output, int socket)
 {
+	if (!cal_read_all(socket, &(char){ 0 }, 1))
+		_exit(EXIT_FAILURE);
 	sigaction(SIGCHLD, &program->original_child_action, NULL);
 	sigprocmask(SIG_SETMASK, &program->original_mask, NULL);
 	if (output < 0 || dup2(output, STDOUT_FILENO) >= 0)
 		execvp(argv[0], (char *const *)argv);
 	int cause = errno;
-	cal_write_all(failure_socket, &cause, sizeof(cause));
+	cal_write_all(socket, &cause, sizeof(cause));
 	_exit(EXIT_FAILURE);
 }
 
@@ -80,22 +88,24 @@ static struct cal_error *explain(const char *name, int cause)
 	return cal_error_new(CAL_ERROR_NOT_FOUND, "%s: not found in PATH; for the one here, write ./%s", name, name);
 }
 
-struct cal_error *cal_program_start(struct cal_program *program, const char *const *argv, int output, pid_t *pid)
+struct cal_error *cal_program_create(struct cal_program *program, const char *const *argv, int output, pid_t *pid)
 {
-	CAL_AUTO_CLOSE int socket = -1;
-	program->pid = cal_fork_connected(SOCK_STREAM, &socket);
-	if (program->pid < 0)
-		return cal_fail_errno("cannot start a process");
+	program->name = argv[0];
+	*pid = program->pid = cal_fork_connected(SOCK_STREAM, &program->socket);
 	if (!program->pid)
-		execute(program, argv, output, socket);
+		execute(program, argv, output, program->socket);
+	return program->pid < 0 ? cal_fail_errno("cannot start a process") : NULL;
+}
 
+struct cal_error *cal_program_start(struct cal_program *program)
+{
+	CAL_AUTO_CLOSE int socket = cal_descriptor_take(&program->socket);
 	int cause = 0;
-	if (cal_read_all(socket, &cause, sizeof(cause))) {
-		cal_reap(program->pid);
-		return explain(argv[0], cause);
-	}
-	*pid = program->pid;
-	return NULL;
+	send(socket, "", 1, MSG_NOSIGNAL);
+	if (!cal_read_all(socket, &cause, sizeof(cause)))
+		return NULL;
+	cal_reap(program->pid);
+	return explain(program->name, cause);
 }
 
 static void pass_signals_on(struct cal_program *program)

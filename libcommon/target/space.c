@@ -7,14 +7,8 @@ static void add_user(struct cal_mapping mapping)
 		mapping.file->users++;
 }
 
-const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_mapped_files *files,
-					    const struct cal_mapping_notice *notice)
+static void replace(struct cal_space *space, struct cal_mapping new, bool is_hole)
 {
-	struct cal_mapping new = { notice->start, notice->start + notice->size, notice->file_offset, NULL };
-	if (new.end <= new.start)
-		return NULL;
-	new.file = cal_mapped_file_acquire(files, notice);
-
 	// The mappings from `first` to before `last` overlap it. Only the ends of the outer two can remain.
 	size_t last = cal_count_at_or_below(space->items, space->count, sizeof(new), new.end - 1);
 	size_t first = last;
@@ -27,7 +21,8 @@ const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_
 		pieces[count].end = new.start;
 		add_user(pieces[count++]);
 	}
-	pieces[count++] = new;
+	if (!is_hole)
+		pieces[count++] = new;
 	if (first < last && space->items[last - 1].end > new.end) {
 		pieces[count] = space->items[last - 1];
 		pieces[count].file_offset += new.end - pieces[count].start;
@@ -41,7 +36,25 @@ const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_
 	memmove(space->items + first + count, space->items + last, (space->count - last) * sizeof(new));
 	memcpy(space->items + first, pieces, count * sizeof(new));
 	space->count = space->count - (last - first) + count;
+}
+
+const struct cal_mapped_file *cal_space_map(struct cal_space *space, struct cal_mapped_files *files,
+					    const struct cal_mapping_notice *notice)
+{
+	struct cal_mapping new = { .start = notice->start,
+				   .end = notice->start + notice->size,
+				   .file_offset = notice->file_offset };
+	if (new.end <= new.start)
+		return NULL;
+	new.file = cal_mapped_file_acquire(files, notice);
+	replace(space, new, false);
 	return new.file;
+}
+
+void cal_space_place(struct cal_space *space, uint64_t start, uint64_t size, uint64_t name)
+{
+	if (start + size > start)
+		replace(space, (struct cal_mapping){ .start = start, .end = start + size, .name = name }, !name);
 }
 
 void cal_space_copy(struct cal_space *to, const struct cal_space *from)

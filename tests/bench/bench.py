@@ -4,13 +4,14 @@ import os
 import sys
 import tempfile
 
+import counting
 import merging
 import recording
 import reporting
 
 
 def main(names: list[str]) -> None:
-    jobs = {job.__name__: job for job in recording.JOBS + reporting.JOBS + merging.JOBS}
+    jobs = {job.__name__: job for job in recording.JOBS + counting.JOBS + reporting.JOBS + merging.JOBS}
     if not set(names) <= set(jobs):
         sys.exit(f"the jobs are: {' '.join(jobs)}")
     print("| Job | cal | Peer | Result | Target | |\n|---|---|---|---|---|---|")

@@ -45,6 +45,11 @@ unprivileged() {
 		setpriv --reuid=65534 --regid=65534 --clear-groups bash -o pipefail -c "$1"
 }
 
+# counter EVENT [COLUMN [ARGUMENT...]]: from the view counters of a.cal
+counter() {
+	query "select ${2:-value} from t where event = '$1'" --view counters "${@:3}" a.cal
+}
+
 on_terminal() {
 	TERM=xterm "$PYTHON" "$ROOT/tests/support/terminal.py" "$@"
 }

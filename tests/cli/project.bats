@@ -45,6 +45,7 @@ open("a.cal", "wb").write(p.finish())'
 		[ -f "stage/opt/cal/share/man/man1/$tool.1" ]
 	done
 	[ -f stage/opt/cal/share/man/man7/cal.7 ]
+	[ -f stage/opt/cal/include/caliper_control.h ]
 }
 
 @test "plain make names a missing library, and installs nothing" {

@@ -28,6 +28,7 @@ TABLES = {
     "gaps": "module kind reason$",
     "omissions": "run metric value",
     "totals": "run metric value",
+    "formulas": "run name$ numerator$ denominator$ factor",
 }
 SAMPLED, MEASURED, EXACT = 0, 1, 2
 

@@ -22,10 +22,10 @@ const char *cal_sysfs_path(void)
 	return sysfs;
 }
 
-int cal_perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu)
+int cal_perf_open(struct perf_event_attr *attributes, struct cal_perf_target target, int leader)
 {
-	(void)pid;
-	(void)cpu;
+	(void)target;
+	(void)leader;
 	bool is_missing = attributes->config == ((uint64_t)SMALL_CORES << 32 | PERF_COUNT_HW_BUS_CYCLES);
 	errno = is_missing ? ENOENT : EACCES;
 	return is_missing || (!attributes->exclude_kernel && !is_privileged) ? -1

@@ -1,11 +1,11 @@
 #include "unit.h"
 
-#include "../../libcommon/record/plan.h"
+#include "../../libcommon/record/periods.h"
 #include "../../libcommon/record/ring.h"
 #include "cal/target.h"
 
 // The share of 1,000 ideal samples that falls in the first 30% of each of a workload's periods.
-static double early_share(const struct cal_plan *plan, uint64_t workload_ns)
+static double early_share(const struct cal_planned_event *plan, uint64_t workload_ns)
 {
 	double early = 0;
 	for (size_t stream = 0; stream < plan->stream_count; stream++)
@@ -16,17 +16,19 @@ static double early_share(const struct cal_plan *plan, uint64_t workload_ns)
 
 TEST(varied_periods_keep_the_rate_and_lock_to_no_round_workload)
 {
-	struct cal_measurement measurement = { .sampling = { CAL_NS_PER_MS, true, 10, false, false, "cpu-clock" } };
-	struct cal_plan plan;
+	struct cal_measurement measurement = { .sampling = { CAL_NS_PER_MS, true, 10, false, false, "cpu-clock",
+							     false } };
+	struct cal_planned_event plan = { .event.is_clock = true };
+	assert_done(cal_periods_choose(&measurement, &plan));
 	for (uint64_t seed = 0; seed < 200; seed++) {
-		assert_done(cal_plan_make(&measurement, seed, &plan));
+		cal_periods_interleave(&plan, seed);
 		assert_near(1e6 / (double)plan.stream_periods[0] + 1e6 / (double)plan.stream_periods[1], 1, 1e-5);
 		static const uint64_t workloads_us[] = { 250, 500, 1000, 2000, 4000, 10000 };
 		for (size_t i = 0; i < CAL_COUNT(workloads_us); i++)
 			assert_near(early_share(&plan, workloads_us[i] * CAL_NS_PER_US), 0.3, 0.03);
 	}
 	measurement.sampling.variation = 0;
-	assert_done(cal_plan_make(&measurement, 0, &plan));
+	assert_done(cal_periods_choose(&measurement, &plan));
 	assert_near(early_share(&plan, CAL_NS_PER_MS), 1, 1e-9);
 }
 
@@ -76,7 +78,7 @@ TEST(a_ring_wraps_trims_stacks_and_keeps_what_is_too_new)
 		.control = { .data_head = 104, .data_tail = 104, .data_offset = offsetof(struct fake_ring, words) }
 	};
 	struct cal_ring ring = { .control = &fake.control, .size = sizeof(fake.words) };
-	ring.attributes.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_STACK_USER;
+	ring.shape = &(struct cal_record_shape){ .attributes.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_STACK_USER };
 	put_record(&fake, PERF_RECORD_SAMPLE, (uint64_t[]){ 10, 24, 0xaa, 0xbb, 0xcc, 16 }, 6);
 	put_record(&fake, PERF_RECORD_LOST, (uint64_t[]){ 0, 7 }, 2);
 	put_record(&fake, PERF_RECORD_SAMPLE, (uint64_t[]){ 30, 0 }, 2);

@@ -1,0 +1,25 @@
+// Gives followers to the threads that need one: to all in a trace, and otherwise to those that pass a mark.
+#pragma once
+
+#include "cal/file.h"
+#include "census.h"
+#include "losses.h"
+#include "plan.h"
+
+struct cal_followers;
+
+CAL_CHECKED struct cal_error *cal_followers_new(const struct cal_plan *plan, struct cal_losses *losses,
+						struct cal_followers **out);
+void cal_followers_free(struct cal_followers *followers);
+
+// For a process that has not yet executed its program.
+CAL_CHECKED struct cal_error *cal_followers_add_root(struct cal_followers *followers, pid_t pid);
+void cal_followers_add_waits(const struct cal_followers *followers, struct cal_waits *waits);
+
+// Takes in the threads that are waiting. Their births are then in the next chunk, at the latest.
+void cal_followers_accept(struct cal_followers *followers);
+// Adds to the chunk, which the census has seen, and lets the waiting threads go on.
+void cal_followers_drain(struct cal_followers *followers, const struct cal_census *census, struct cal_chunk *chunk);
+// What regions have counted, up to each thread's last mark.
+void cal_followers_read(const struct cal_followers *followers, struct cal_reading *readings);
+void cal_followers_finish(struct cal_followers *followers, struct cal_chunk *chunk);
