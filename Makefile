@@ -13,7 +13,7 @@ INCLUDES := -std=gnu11 -D_GNU_SOURCE -Iinclude -I$(BUILD)/embedded $(patsubst -I
 COMPILE = $(CC) $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -ffunction-sections -fdata-sections -pthread
 # Each tool ends up with only the code and the libraries that it uses.
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed
-LIBRARIES := $(DWARF_LIBS) -lelf -lzstd -ldeflate -lpfm -linih -lcsv -ljansson -lZydis -liberty -lm
+LIBRARIES := $(DWARF_LIBS) -lelf -lzstd -ldeflate -linih -lcsv -ljansson -lZydis -liberty -lm
 
 TOOLS := $(patsubst cmd/%.c,$(BUILD)/bin/%,$(wildcard cmd/*.c))
 COMMON := $(patsubst %.c,$(BUILD)/%.o,$(wildcard libcommon/*/*.c))
@@ -28,6 +28,9 @@ all: $(TOOLS)
 $(BUILD)/bin/%: $(BUILD)/cmd/%.o $(BUILD)/libcommon.a
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBRARIES)
+
+# The recorders load libpfm4 only when they need it. This tool nearly always does, and shows packagers the dependency.
+$(BUILD)/bin/cal-events: LIBRARIES += -Wl,--no-as-needed -lpfm
 
 $(BUILD)/libcommon.a: $(COMMON)
 	@rm -f $@

@@ -35,13 +35,22 @@ static char *next_line(char *line, int size, void *context)
 	return line;
 }
 
-static struct cal_error *add_value(struct reading *reading, const char *name, const char *value)
+static const struct cal_bound_option *find_nearest(const struct cal_settings *settings, const char *name)
 {
-	struct cal_settings *settings = reading->settings;
+	cal_array_each(bound, &settings->options)
+		if (cal_name_matches(name, bound->option->name, false))
+			return bound;
 	const struct cal_bound_option *nearest = settings->options.items;
 	cal_array_each(bound, &settings->options)
 		if (cal_name_distance(name, bound->option->name) < cal_name_distance(name, nearest->option->name))
 			nearest = bound;
+	return nearest;
+}
+
+static struct cal_error *add_value(struct reading *reading, const char *name, const char *value)
+{
+	struct cal_settings *settings = reading->settings;
+	const struct cal_bound_option *nearest = find_nearest(settings, name);
 	if (!cal_name_matches(name, nearest->option->name, false))
 		return cal_fail_usage("there is no setting '%s'; the nearest is '%s'", name, nearest->option->name);
 	if (nearest->option->flags & CAL_NOT_IN_FILES)

@@ -1,8 +1,13 @@
 // The processors' own events, from libpfm4.
 #include "sources.h"
 
+#include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 #include <strings.h>
+
+// Relocating its tables would take a quarter of the time of a short recording, so it is loaded when a name needs it.
+#define LIBRARY "libpfm.so.4"
+#define PFM(function) ((typeof(&pfm_##function))dlsym(RTLD_DEFAULT, "pfm_" #function))
 
 // libpfm4's header for this clashes with the kernel's.
 struct encoding_request {
@@ -21,27 +26,29 @@ static struct cal_error *start(struct cal_catalog *catalog)
 	static const char variable[] = "LIBPFM_ENCODE_INACTIVE";
 	if (catalog->has_library)
 		return NULL;
+	if (!dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL))
+		return cal_fail("%s", dlerror());
 	bool was_set = getenv(variable);
 	setenv(variable, "1", false);
-	int result = pfm_initialize();
+	int result = PFM(initialize)();
 	if (!was_set)
 		unsetenv(variable);
 	catalog->has_library = result == PFM_SUCCESS;
-	return catalog->has_library ? NULL : cal_fail("libpfm4: %s", pfm_strerror(result));
+	return catalog->has_library ? NULL : cal_fail("libpfm4: %s", PFM(strerror)(result));
 }
 
 void cal_library_stop(struct cal_catalog *catalog)
 {
 	if (catalog->has_library)
-		pfm_terminate();
+		PFM(terminate)();
 }
 
 static bool read_entry(struct cal_catalog *catalog, int index, struct cal_event_entry *entry, bool *is_present)
 {
 	pfm_event_info_t event = { .size = sizeof(event) };
 	pfm_pmu_info_t unit = { .size = sizeof(unit) };
-	if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS ||
-	    pfm_get_pmu_info(event.pmu, &unit) != PFM_SUCCESS)
+	if (PFM(get_event_info)(index, PFM_OS_NONE, &event) != PFM_SUCCESS ||
+	    PFM(get_pmu_info)(event.pmu, &unit) != PFM_SUCCESS)
 		return false;
 	*is_present = unit.is_present;
 	*entry = (struct cal_event_entry){
@@ -62,7 +69,7 @@ struct cal_error *cal_library_list(struct cal_catalog *catalog)
 	bool is_found = !wanted;
 	for (int id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t unit = { .size = sizeof(unit) };
-		if (pfm_get_pmu_info((pfm_pmu_t)id, &unit) != PFM_SUCCESS || unit.type == PFM_PMU_TYPE_OS_GENERIC)
+		if (PFM(get_pmu_info)((pfm_pmu_t)id, &unit) != PFM_SUCCESS || unit.type == PFM_PMU_TYPE_OS_GENERIC)
 			continue;
 		if (wanted && unit.type == PFM_PMU_TYPE_CORE)
 			cal_buffer_printf(&processors, "%s%s", processors.count ? ", " : "", unit.name);
@@ -71,7 +78,7 @@ struct cal_error *cal_library_list(struct cal_catalog *catalog)
 		is_found = true;
 		struct cal_event_entry entry;
 		bool is_present = false;
-		for (int index = unit.first_event; index >= 0; index = pfm_get_event_next(index))
+		for (int index = unit.first_event; index >= 0; index = PFM(get_event_next)(index))
 			if (read_entry(catalog, index, &entry, &is_present))
 				cal_array_push(&catalog->entries, entry);
 	}
@@ -107,12 +114,12 @@ struct cal_error *cal_library_encode(struct cal_catalog *catalog, const char *te
 	CAL_AUTO_FREE char *spelled = cal_format("%s", text);
 	for (char *at = spelled; (at = strchr(at, '-'));)
 		*at = '_';
-	int result = pfm_get_os_event_encoding(spelled, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+	int result = PFM(get_os_event_encoding)(spelled, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 	bool is_present = false;
-	int index = result == PFM_SUCCESS ? request.index : pfm_find_event(spelled);
+	int index = result == PFM_SUCCESS ? request.index : PFM(find_event)(spelled);
 	if (index < 0 || !read_entry(catalog, index, entry, &is_present) || result != PFM_SUCCESS)
 		return cal_fail_usage("event '%s': %s; cal-events --describe lists an event's masks", text,
-				      pfm_strerror(result));
+				      PFM(strerror)(result));
 	event->encodings[0] =
 		(struct cal_encoding){ .type = attributes.type,
 				       .configs = { attributes.config, attributes.config1, attributes.config2 } };
@@ -130,11 +137,11 @@ void cal_event_each_attribute(const struct cal_event_entry *entry,
 {
 	pfm_event_info_t event = { .size = sizeof(event) };
 	if (entry->source != CAL_LIBRARY_EVENT ||
-	    pfm_get_event_info(entry->index, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS)
+	    PFM(get_event_info)(entry->index, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS)
 		return;
 	for (int i = 0; i < event.nattrs; i++) {
 		pfm_event_attr_info_t attribute = { .size = sizeof(attribute) };
-		if (pfm_get_event_attr_info(entry->index, i, PFM_OS_PERF_EVENT, &attribute) == PFM_SUCCESS)
+		if (PFM(get_event_attr_info)(entry->index, i, PFM_OS_PERF_EVENT, &attribute) == PFM_SUCCESS)
 			found(context, attribute.type == PFM_ATTR_UMASK, attribute.name, attribute.desc ?: "");
 	}
 }

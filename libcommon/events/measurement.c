@@ -134,7 +134,8 @@ void cal_measurement_release(struct cal_measurement *measurement)
 
 const struct cal_option cal_measurement_options[] = {
 	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
-	  "scgprof (the default), another that 'cal-events --describe' lists, or a file", CAL_NAMES_NEXT_FILE },
+	  "scgprof (the default), fprof, ecount, cpu, pmu_trace, traps, branch, dcache, icache, dtlb, itlb, or a file",
+	  CAL_NAMES_NEXT_FILE },
 	{ "sampling", 's', "PERIOD[,VARIATION[,EVENT]]", parse_sampling, FIELD(sampling),
 	  "when to sample: 250us, or 400000,10%,cycles", 0 },
 	{ "frequency", 'F', "HZ", parse_frequency, FIELD(sampling), "the period as a rate (997)", 0 },

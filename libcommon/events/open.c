@@ -65,7 +65,8 @@ int cal_event_open(const struct cal_encoding *encoding, struct perf_event_attr *
 	struct perf_event_attr head = *attributes;
 	head.config = encoding->leader_config;
 	head.config1 = head.sample_period = head.sample_type = head.branch_sample_type = 0;
-	head.freq = head.precise_ip = 0;
+	head.freq = false;
+	head.precise_ip = 0;
 	if (head.config)
 		attributes->pinned = false; // only a leader can be
 	*leader = head.config ? cal_perf_open(&head, target, -1) : -1;

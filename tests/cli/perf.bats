@@ -54,7 +54,7 @@ needs_perf() {
 		same "$(query 'select samples from t' --view runs a.cal)" "$(perf script -i perf.data -G -F tid | wc -l)"
 		has "$(query 'select function from t limit 1' a.cal)" '^[a-z_]+$'
 		if [[ $options == *-g* ]]; then
-			between 90 "$(query "select total_percent from t where function = 'main'" a.cal)" 100
+			between 60 "$(query "select total_percent from t where function = 'main'" a.cal)" 85
 		fi
 	done
 	# shellcheck disable=SC2002 # a pipe

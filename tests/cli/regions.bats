@@ -7,6 +7,7 @@ needs_watchpoints() {
 	build regions
 	cal-record -m ecount --user-regions -o a.cal ./regions 2
 	cal-report a.cal >/dev/null 2>refusal || skip "$(cat refusal)"
+	rm a.cal
 }
 
 @test "the header compiles cleanly as old and new C and C++, and does nothing unmeasured" {

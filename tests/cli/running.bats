@@ -43,7 +43,7 @@ has_ended() {
 		has "$output" "$message"
 	done <<-END
 		--nonsense|unknown .*--nonsense
-		-m nonsense|one of: fprof, scgprof
+		-m nonsense|one of: .*fprof, .*scgprof
 		-F 0|at least 1
 		-F fast|not a whole number
 		-s 1000|too short
