@@ -127,7 +127,8 @@ static struct cal_error *record_run(struct session *session, const char *const *
 		let_go_of_descriptors(session);
 
 	*status = follow_program(session);
-	cal_helper_release(&session->helper);
+	if (session->run < session->run_count) // the last ends while we clean up
+		cal_helper_release(&session->helper);
 	return NULL;
 }
 
