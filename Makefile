@@ -55,6 +55,11 @@ $(EMBEDDED):
 		echo "{ \"$$(basename "$$file" .ini)\","; sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' "$$file"; echo '},'; \
 	done >$@
 
+$(BUILD)/libcommon/record/waits.o: $(BUILD)/embedded/system_calls.inc
+$(BUILD)/embedded/system_calls.inc:
+	@mkdir -p $(@D)
+	@$(CC) -E -dM -include asm/unistd_64.h - </dev/null | sed -n 's/^#define __NR_\(.*\) \(.*\)/[\2] = "\1",/p' >$@
+
 setup:
 	@.ci/packages install
 

@@ -24,7 +24,12 @@ static struct cal_error *run(void *context, struct cal_invocation *invocation)
 	struct settings *settings = context;
 	if (settings->perf_path && invocation->operand_count)
 		return cal_fail_usage("--from-perf takes one file, and runs no program");
-	if (!settings->perf_path && !invocation->operand_count)
+	bool lacks_subject = !settings->perf_path && !invocation->operand_count && !settings->record.measurement.scope;
+	if (lacks_subject && cal_filter_pid(&settings->filter))
+		return cal_fail_usage(
+			"-p only chooses among a program's processes; for one that is running, try 'cal-attach %s'",
+			cal_filter_pid(&settings->filter));
+	if (lacks_subject)
 		return cal_fail_usage("no program to run; try 'cal-record -- PROGRAM ARGUMENT...'");
 	CAL_AUTO(cal_stage) stage = NULL;
 	if (cal_filter_is_active(&settings->filter))
@@ -32,6 +37,8 @@ static struct cal_error *run(void *context, struct cal_invocation *invocation)
 	if (settings->perf_path)
 		return cal_record_from_perf(&settings->record, settings->perf_path, &invocation->console,
 					    &invocation->status);
+	if (!invocation->operand_count)
+		return cal_record_running(&settings->record, invocation->operands, false, &invocation->console);
 	return cal_record_program(&settings->record, invocation->operands, &invocation->console, &invocation->status);
 }
 
@@ -39,6 +46,7 @@ int main(int argc, char **argv)
 {
 	static const struct cal_option_group groups[] = {
 		{ cal_measurement_options, FIELD(record.measurement) },
+		{ cal_scope_options, FIELD(record.measurement) },
 		{ options, 0 },
 		{ cal_filter_options, FIELD(filter) },
 		{ 0 },

@@ -37,7 +37,7 @@ lint: | $(BUILD)/libraries-found
 
 tidy: $(C_FILES:%=$(BUILD)/tidy/%.ok)
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(OTHER_C_FILES) $(EMBEDDED)
+$(BUILD)/tidy/%.ok: % .clang-tidy $(OTHER_C_FILES) $(EMBEDDED) $(BUILD)/embedded/system_calls.inc
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(INCLUDES) >$@ 2>&1 || { cat $@; exit 1; }
 

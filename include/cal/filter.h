@@ -25,6 +25,10 @@ static inline bool cal_filter_is_active(const struct cal_filter *filter)
 	return filter->text.count;
 }
 
+// Whether it has -p; and the first pid that that names, or NULL.
+bool cal_filter_picks_processes(const struct cal_filter *filter);
+const char *cal_filter_pid(const struct cal_filter *filter);
+
 // How many patterns have matched since the count last started.
 size_t cal_filter_count_matched(struct cal_filter *filter, bool starts_again);
 

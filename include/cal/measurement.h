@@ -22,6 +22,14 @@ struct cal_formula_setting {
 	uint64_t factor;
 };
 
+// All but the first measure the whole system.
+enum cal_scope {
+	CAL_PROCESS_SCOPE,
+	CAL_SYSTEM_BY_MODULE,
+	CAL_SYSTEM_BY_PROCESS,
+	CAL_SYSTEM_AS_ONE
+};
+
 // Its texts are the settings'.
 struct cal_measurement {
 	const char *name; // as it was asked for, or NULL
@@ -42,17 +50,26 @@ struct cal_measurement {
 
 	bool is_trace; // the counters' change
 
+	bool has_wall_clock; // it samples threads that do not run, too
+	bool has_system_calls;
+	bool has_memory_usage;
+	bool has_failure_stacks;
+
+	enum cal_scope scope;
+	const char *cgroup; // or NULL
 	bool has_triggers;
 	bool has_regions;
 	uint64_t interval_ns; // between readings of the counters; 0 for none
-	uint64_t duration_ns; // 0 for the program's whole life
-	uint64_t run_count;   // 0 for one
+	bool has_duration;
+	uint64_t duration_ns;
+	uint64_t run_count; // 0 for one
 };
 
 void cal_measurement_release(struct cal_measurement *measurement);
 
 // Their fields are a struct cal_measurement.
 extern const struct cal_option cal_measurement_options[];
+extern const struct cal_option cal_scope_options[];
 
 // Adds .caliperinit, the measurement's file and the defaults, in that order.
 CAL_CHECKED struct cal_error *cal_measurement_gather(struct cal_settings *settings);

@@ -9,7 +9,7 @@
 typedef struct cal_error *cal_option_parser(const char *text, void *field);
 
 enum cal_option_flags {
-	CAL_NOT_IN_FILES = 1 << 0,    // it chooses a file to write, which a settings file must not
+	CAL_NOT_IN_FILES = 1 << 0,    // it chooses a file to write or widens what is measured, which a file must not
 	CAL_ADDS_UP = 1 << 1,	      // repeating it adds to a list, but a higher source's list replaces a lower one's
 	CAL_NAMES_NEXT_FILE = 1 << 2, // of settings, which cannot set it again
 };

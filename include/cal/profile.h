@@ -14,6 +14,7 @@ struct cal_inputs {
 	uint64_t needed_keys; // samples that lack one of these are an error
 	const char *needed_by;
 	uint64_t dropped_keys; // of runs, processes and threads: these are summed away while reading
+	bool lists_unmeasured; // the processes that the filter leaves out keep their rows
 
 	bool is_batch;	 // some paths come from a list or a directory
 	bool is_damaged; // set by reading: the output covers what could be read

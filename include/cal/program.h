@@ -15,8 +15,9 @@ void cal_program_free(struct cal_program *program);
 CAL_DEFINE_AUTO(cal_program)
 
 // Makes the program's process, which waits. `output` becomes its standard output, unless it is -1.
+// `tracer`, unless it is 0, may trace it.
 CAL_CHECKED struct cal_error *cal_program_create(struct cal_program *program, const char *const *argv, int output,
-						 pid_t *pid);
+						 pid_t tracer, pid_t *pid);
 // Lets it go on, and returns once it has executed the program.
 CAL_CHECKED struct cal_error *cal_program_start(struct cal_program *program);
 
@@ -30,6 +31,9 @@ bool cal_program_wait(struct cal_program *program, int descriptor, struct cal_pr
 
 // After the end, waits for `descriptor`. False if that takes over a second and a signal then asks us to stop.
 bool cal_program_outwait(struct cal_program *program, int descriptor);
+
+// With no program: waits for `descriptor`. False if a signal asks us to stop first.
+bool cal_program_idle(struct cal_program *program, int descriptor);
 
 // Whether a signal has asked us to stop.
 bool cal_program_was_interrupted(struct cal_program *program);

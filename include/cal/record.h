@@ -1,4 +1,4 @@
-// Runs a program and samples it into a stream.
+// Measures a program, running processes or the whole system into a stream.
 #pragma once
 
 #include "cal/measurement.h"
@@ -15,6 +15,11 @@ struct cal_record_settings {
 // exit afterwards.
 CAL_CHECKED struct cal_error *cal_record_program(const struct cal_record_settings *settings, const char *const *argv,
 						 struct cal_console *console, int *status);
+
+// The same for running processes, by their ids, or with none for the whole system. It lasts until the duration, a
+// signal or their exit.
+CAL_CHECKED struct cal_error *cal_record_running(const struct cal_record_settings *settings, const char *const *pids,
+						 bool with_descendants, struct cal_console *console);
 
 // Turns what `perf record` has written, or "-", into a stream. Sets *status if that is damaged.
 CAL_CHECKED struct cal_error *cal_record_from_perf(const struct cal_record_settings *settings, const char *path,

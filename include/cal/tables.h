@@ -30,6 +30,7 @@ enum cal_table {
 	CAL_OMISSIONS,
 	CAL_TOTALS,
 	CAL_FORMULAS,
+	CAL_HANDLINGS,
 	CAL_TABLE_COUNT,
 	CAL_FIRST_ANNOTATION = CAL_MEASURES,
 };
@@ -46,7 +47,13 @@ enum {
 #define CAL_UNKNOWN_NAME "[unknown]"
 #define CAL_ENABLED_TIME "enabled_ns"
 #define CAL_RUNNING_TIME "running_ns"
+#define CAL_WALL_TIME "wall_ns"
+#define CAL_BLOCKED_TIME "blocked_ns"
+#define CAL_CALL_COUNT "calls"
 #define CAL_INTERVAL_VARIANT "interval"
+#define CAL_CPU_VARIANT "cpu"
+#define CAL_MEMORY_VARIANT "memory"
+#define CAL_FAILURE_VARIANT "failure"
 #define CAL_INTERVAL_TIME "interval_ns"
 #define CAL_LATENCY "latency"
 #define CAL_TAKEN_COUNT "taken"
@@ -55,6 +62,14 @@ enum {
 #define CAL_REGION_LABEL "region"
 #define CAL_LEVEL_LABEL "level"
 #define CAL_TARGET_LABEL "target"
+#define CAL_WAIT_LABEL "wait"
+#define CAL_OBJECT_LABEL "object"
+#define CAL_LOCK_LABEL "lock"
+#define CAL_HOLDER_LABEL "holder"
+#define CAL_SYSTEM_CALL_LABEL "syscall"
+#define CAL_ERROR_LABEL "error"
+#define CAL_CPU_LABEL "cpu"
+#define CAL_SIGNAL_LABEL "signal"
 
 struct cal_run {
 	uint64_t uuid;
@@ -295,6 +310,18 @@ struct cal_formula {
 	uint64_t factor;
 };
 
+enum cal_treatment {
+	CAL_MEASURE,
+	CAL_TRACK,  // not it, but its children
+	CAL_IGNORE, // nor its children
+};
+
+// A process that a recorder's filter did not measure.
+struct cal_handling {
+	uint64_t process;
+	uint64_t treatment;
+};
+
 enum cal_field_type {
 	CAL_NUMBER_FIELD,
 	CAL_ADDRESS_FIELD,
@@ -323,6 +350,7 @@ extern const struct cal_schema cal_schemas[CAL_TABLE_COUNT];
 extern const char *const cal_nature_names[];
 extern const char *const cal_privilege_names[];
 extern const char *const cal_origin_names[];
+extern const char *const cal_treatment_names[];
 
 struct cal_tables {
 	struct cal_strings strings;
@@ -383,6 +411,7 @@ CAL_DEFINE_ROW(code, CAL_CODE)
 CAL_DEFINE_ROW(source, CAL_SOURCES)
 CAL_DEFINE_ROW(gap, CAL_GAPS)
 CAL_DEFINE_ROW(formula, CAL_FORMULAS)
+CAL_DEFINE_ROW(handling, CAL_HANDLINGS)
 
 // Visits the rows of a table, which must not grow meanwhile.
 #define cal_each_row(name, row, tables, table)                                                    \
@@ -400,15 +429,13 @@ static inline bool cal_is_total(const struct cal_metric *metric)
 	return metric->nature == CAL_MEASURED || metric->nature == CAL_SCALED;
 }
 
-static inline bool cal_is_by_interval(const struct cal_tables *tables, const struct cal_metric *metric)
-{
-	return !strcmp(cal_string(tables, metric->variant), CAL_INTERVAL_VARIANT);
-}
+// Whether only a view of its own shows the metric: one of intervals, CPUs, memory or failures.
+bool cal_stands_apart(const struct cal_tables *tables, const struct cal_metric *metric);
 
 // The name of the event that a metric counts, or that it goes with.
 static inline uint64_t cal_event_of_metric(const struct cal_tables *tables, const struct cal_metric *metric)
 {
-	bool is_companion = metric->variant && metric->nature != CAL_SIMULATED && !cal_is_by_interval(tables, metric);
+	bool is_companion = metric->variant && metric->nature != CAL_SIMULATED && !cal_stands_apart(tables, metric);
 	return is_companion ? metric->variant : metric->name;
 }
 

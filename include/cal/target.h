@@ -1,4 +1,4 @@
-// What is known of running processes: their address spaces, the files mapped there, and what /proc says.
+// What is known of running processes: their address spaces, and the files mapped there.
 #pragma once
 
 #include <sys/stat.h>
@@ -43,6 +43,9 @@ void cal_mapped_files_free(struct cal_mapped_files *files);
 // Takes all that recording needs from the file, once, and has it copied to the store.
 void cal_mapped_file_load(struct cal_mapped_files *files, struct cal_mapped_file *file);
 
+// A path as the kernel shows it, without " (deleted)". The caller frees it.
+char *cal_path_without_deletion_mark(const char *path);
+
 struct cal_mapping {
 	uint64_t start;
 	uint64_t end;
@@ -69,21 +72,3 @@ static inline const struct cal_mapping *cal_space_find(const struct cal_space *s
 	size_t count = cal_count_at_or_below(space->items, space->count, sizeof(*space->items), address);
 	return count && address < space->items[count - 1].end ? &space->items[count - 1] : NULL;
 }
-
-// The arguments of a process, each ended by a zero. There are none while it is being executed, and once it has ended.
-bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
-
-// The CPU time of a live thread.
-bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns);
-
-// Where the kernel has put the random bytes of a thread's program (AT_RANDOM), or 0.
-uint64_t cal_proc_random_bytes(pid_t tid);
-// The last number in a field of a thread's status, such as "TracerPid"; 0 if there is none.
-uint64_t cal_proc_status(pid_t tid, const char *field);
-// What a thread is called in its own namespace.
-static inline uint64_t cal_proc_own_tid(pid_t tid)
-{
-	return cal_proc_status(tid, "NSpid");
-}
-// The processor's model, or "".
-void cal_processor_name(char name[static 49]);

@@ -22,6 +22,7 @@ enum cal_column_type {
 	// Amounts, which people see first.
 	CAL_COUNT_COLUMN,
 	CAL_TIME_COLUMN, // nanoseconds
+	CAL_SIZE_COLUMN, // bytes
 	CAL_PERCENT_COLUMN,
 	CAL_NUMBER_COLUMN, // a ratio, or a count; in a row that `is_of_time`, nanoseconds
 };

@@ -87,8 +87,33 @@ static struct cal_error *parse_frequency(const char *text, void *field)
 
 static struct cal_error *parse_duration(const char *text, void *field)
 {
-	CAL_TRY(cal_parse_time(text, field));
-	return *(uint64_t *)field ? NULL : cal_fail_usage("nothing can be sampled in no time");
+	struct cal_measurement *measurement = field;
+	measurement->has_duration = true;
+	return cal_parse_time(text, &measurement->duration_ns);
+}
+
+static struct cal_error *parse_scope(const char *text, void *field)
+{
+	static const char *const scopes[] = { "process", "system" };
+	static const char *const attributions[] = { "attr-mod", "attr-proc", "attr-none" };
+	CAL_AUTO_FREE char *copy = cal_format("%s", text);
+	char *rest = copy;
+	size_t scope = 0;
+	size_t attribution = 0;
+	CAL_TRY(CAL_PARSE_CHOICE(cal_next_field(&rest, ','), scopes, &scope));
+	if (rest && !scope)
+		return cal_fail_usage("only the system takes an attribution");
+	CAL_TRY(rest ? CAL_PARSE_CHOICE(cal_next_field(&rest, 0), attributions, &attribution) : NULL);
+	*(enum cal_scope *)field = (enum cal_scope)(scope + attribution);
+	return NULL;
+}
+
+static struct cal_error *parse_all_cpus(const char *text, void *field)
+{
+	bool is_wanted = false;
+	CAL_TRY(cal_parse_flag(text, &is_wanted));
+	*(enum cal_scope *)field = is_wanted ? CAL_SYSTEM_BY_MODULE : CAL_PROCESS_SCOPE;
+	return NULL;
 }
 
 static struct cal_error *parse_interval(const char *text, void *field)
@@ -134,7 +159,8 @@ void cal_measurement_release(struct cal_measurement *measurement)
 
 const struct cal_option cal_measurement_options[] = {
 	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
-	  "scgprof (the default), fprof, ecount, cpu, pmu_trace, traps, branch, dcache, icache, dtlb, itlb, or a file",
+	  "scgprof (the default), fprof, ecount, cpu, pmu_trace, cstack, traps, syscalls, overview, branch, dcache, "
+	  "icache, dtlb, itlb, or a file",
 	  CAL_NAMES_NEXT_FILE },
 	{ "sampling", 's', "PERIOD[,VARIATION[,EVENT]]", parse_sampling, FIELD(sampling),
 	  "when to sample: 250us, or 400000,10%,cycles", 0 },
@@ -145,7 +171,11 @@ const struct cal_option cal_measurement_options[] = {
 	{ "user-regions", 0, NULL, cal_parse_flag, FIELD(has_regions),
 	  "measure only between CALIPER_PMU_ENABLE() and CALIPER_PMU_DISABLE()", 0 },
 	{ "interval", 0, "TIME", parse_interval, FIELD(interval_ns), "read the counters this often, as cpu does", 0 },
-	{ "duration", 0, "TIME", parse_duration, FIELD(duration_ns), "stop measuring after 10s, 500ms, 2m", 0 },
+	{ "memory-usage", 0, NULL, cal_parse_flag, FIELD(has_memory_usage),
+	  "add resident, shared and private memory over time", 0 },
+	{ "failure-stack", 0, NULL, cal_parse_flag, FIELD(has_failure_stacks),
+	  "trace the program, for the stack of a thread that crashes", 0 },
+	{ "duration", 0, "TIME", parse_duration, 0, "stop measuring after 10s, 500ms, 2m", 0 },
 	{ "repeat", 0, "N", cal_parse_positive, FIELD(run_count), "record N runs in one database", 0 },
 
 	{ .name = "description", .parse = cal_parse_text, .offset = FIELD(description) },
@@ -156,9 +186,20 @@ const struct cal_option cal_measurement_options[] = {
 	{ .name = "precise", .parse = cal_parse_flag, .offset = FIELD(is_precise) },
 	{ .name = "data-addresses", .parse = cal_parse_flag, .offset = FIELD(has_data_addresses) },
 	{ .name = "branch-records", .parse = cal_parse_text, .offset = FIELD(branch_events) },
+	{ .name = "wall-clock", .parse = cal_parse_flag, .offset = FIELD(has_wall_clock) },
+	{ .name = "system-calls", .parse = cal_parse_flag, .offset = FIELD(has_system_calls) },
 	{ .name = "trace", .parse = cal_parse_flag, .offset = FIELD(is_trace) },
 	{ .name = "collect-sample-desc", .parse = cal_parse_flag, .offset = FIELD(has_triggers) },
 	{ .name = "sampling-counter", .parse = parse_sampled_event, .offset = FIELD(sampling) },
+	{ 0 },
+};
+
+const struct cal_option cal_scope_options[] = {
+	{ "scope", 0, "SCOPE", parse_scope, FIELD(scope), "process, or system[,attr-mod|attr-proc|attr-none]",
+	  CAL_NOT_IN_FILES },
+	{ "all-cpus", 'a', NULL, parse_all_cpus, FIELD(scope), "the same as --scope system", CAL_NOT_IN_FILES },
+	{ "cgroup", 0, "PATH", cal_parse_text, FIELD(cgroup), "of the system, only this control group",
+	  CAL_NOT_IN_FILES },
 	{ 0 },
 };
 

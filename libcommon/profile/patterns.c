@@ -23,6 +23,19 @@ static bool is_number(const char *text)
 	return !text[strspn(text, "0123456789")];
 }
 
+bool cal_filter_picks_processes(const struct cal_filter *filter)
+{
+	return cal_filter_has(filter, CAL_PROCESS_PATTERN);
+}
+
+const char *cal_filter_pid(const struct cal_filter *filter)
+{
+	cal_array_each(pattern, &filter->patterns)
+		if ((*pattern)->kind == CAL_PROCESS_PATTERN && is_number((*pattern)->text))
+			return (*pattern)->text;
+	return NULL;
+}
+
 static bool is_word(const struct cal_pattern *pattern, const char *word)
 {
 	return !pattern->is_regular && !strcmp(pattern->text, word);
@@ -201,10 +214,10 @@ static bool matches_process(const struct cal_pattern *pattern, const struct cal_
 }
 
 // The last match decides. With none, a process is measured unless the first rule picks what is.
-enum cal_handling cal_filter_handling(struct cal_filter *filter, const struct cal_tables *tables, uint64_t process)
+enum cal_treatment cal_filter_handling(struct cal_filter *filter, const struct cal_tables *tables, uint64_t process)
 {
 	const struct cal_process *row = cal_process_at(tables, process);
-	enum cal_handling handling = CAL_MEASURE;
+	enum cal_treatment handling = CAL_MEASURE;
 	bool is_first = true;
 	note_name(filter, CAL_PROCESS_PATTERN, cal_base_name(cal_string(tables, row->executable)));
 	cal_array_each(item, &filter->patterns) {

@@ -12,12 +12,6 @@ enum cal_pattern_kind {
 	CAL_EVENT_PATTERN
 };
 
-enum cal_handling {
-	CAL_MEASURE,
-	CAL_TRACK,  // not it, but its children
-	CAL_IGNORE, // nor its children
-};
-
 enum cal_process_name {
 	CAL_BY_FILE,
 	CAL_BY_ARGUMENT_0,
@@ -28,7 +22,7 @@ struct cal_pattern {
 	enum cal_pattern_kind kind;
 	const char *option;
 	char *text;
-	enum cal_handling handling; // a module is excluded by anything but CAL_MEASURE
+	enum cal_treatment handling; // a module is excluded by anything but CAL_MEASURE
 	bool has_matched;
 	bool matched_before; // the count started again
 
@@ -48,4 +42,4 @@ bool cal_filter_keeps_thread(struct cal_filter *filter, const char *name, uint64
 bool cal_filter_keeps_metric(struct cal_filter *filter, const struct cal_tables *tables, uint64_t metric);
 
 // For the process alone: the caller sees to the children of an ignored one.
-enum cal_handling cal_filter_handling(struct cal_filter *filter, const struct cal_tables *tables, uint64_t process);
+enum cal_treatment cal_filter_handling(struct cal_filter *filter, const struct cal_tables *tables, uint64_t process);

@@ -28,6 +28,7 @@ struct cal_selection {
 	CAL_ARRAY(enum fate) processes;
 	CAL_ARRAY(enum fate) modules;
 	uint64_t settled_threads;
+	uint64_t listed_rows; // of the processes, or of the handlings
 	bool has_summed_runs;
 	struct cal_numbers kept_rows;
 };
@@ -68,7 +69,7 @@ void cal_selection_begin(struct cal_selection *selection, const struct cal_table
 	cal_import_begin(&selection->import, from, selection->import.to);
 	cal_runs_begin(&selection->runs);
 	selection->threads.count = selection->processes.count = selection->modules.count = 0;
-	selection->settled_threads = 0;
+	selection->settled_threads = selection->listed_rows = 0;
 	selection->has_summed_runs = false;
 }
 
@@ -278,10 +279,40 @@ struct cal_error *cal_selection_pass(struct cal_selection *selection, struct cal
 	return NULL;
 }
 
+// A recorder's filter shows in the tree what it has left out, but for the descendants of what it ignores.
+static void list_unmeasured(struct cal_selection *selection)
+{
+	struct cal_import *import = &selection->import;
+	while (selection->listed_rows < cal_count(import->from, CAL_PROCESSES)) {
+		uint64_t id = ++selection->listed_rows;
+		const struct cal_process *process = cal_process_at(import->from, id);
+		if (keeps_process(selection, id) || !process->pid ||
+		    selection->processes.items[process->parent] == IGNORED)
+			continue;
+		uint64_t treatment = selection->processes.items[id] == IGNORED ? CAL_IGNORE : CAL_TRACK;
+		cal_handling_id(import->to,
+				(struct cal_handling){ cal_import_row(import, CAL_PROCESSES, id), treatment });
+	}
+}
+
+static void keep_unmeasured(struct cal_selection *selection)
+{
+	struct cal_import *import = &selection->import;
+	while (selection->listed_rows < cal_count(import->from, CAL_HANDLINGS)) {
+		uint64_t process = cal_handling_at(import->from, ++selection->listed_rows)->process;
+		if (selection->runs.runs.items[cal_process_at(import->from, process)->run].id)
+			cal_import_row(import, CAL_PROCESSES, process);
+	}
+}
+
 struct cal_error *cal_selection_settle(struct cal_selection *selection)
 {
 	CAL_TRY(catch_up(selection));
 	cal_runs_settle(&selection->runs);
+	if (selection->inputs->lists_unmeasured)
+		list_unmeasured(selection);
+	else if (!selection->filter && !(selection->inputs->dropped_keys & CAL_KEY_PROCESS))
+		keep_unmeasured(selection);
 	for (enum cal_table table = CAL_FIRST_ANNOTATION; table < CAL_TABLE_COUNT; table++)
 		if (cal_schemas[table].fields[0].table != CAL_RUNS)
 			cal_import_annotations(&selection->import, table);

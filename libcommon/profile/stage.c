@@ -35,7 +35,7 @@ struct cal_stage *cal_filter_stage_new(struct cal_filter *filter, struct cal_con
 {
 	struct filter_stage *stage = CAL_NEW(struct filter_stage);
 	stage->stage = (struct cal_stage){ stage, open_stage, pass, settle };
-	stage->inputs = (struct cal_inputs){ .filter = filter, .console = console };
+	stage->inputs = (struct cal_inputs){ .filter = filter, .console = console, .lists_unmeasured = true };
 	stage->tables = cal_tables_new();
 	stage->selection = cal_selection_new(&stage->inputs, stage->tables);
 	return &stage->stage;

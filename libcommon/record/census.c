@@ -2,7 +2,8 @@
 
 static bool is_change(const struct cal_kernel_record *record)
 {
-	return record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT || cal_is_exec(record);
+	return record->type == PERF_RECORD_FORK || record->type == CAL_RECORD_THREAD ||
+	       record->type == PERF_RECORD_EXIT || cal_is_exec(record);
 }
 
 // A thread that executes a program takes over the id of its process.

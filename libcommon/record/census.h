@@ -6,7 +6,7 @@
 
 struct cal_census {
 	struct cal_map pids;		 // by tid
-	struct cal_timed_places changes; // the latest chunk's forks, execs and exits
+	struct cal_timed_places changes; // the latest chunk's births, execs and exits
 };
 
 void cal_census_update(struct cal_census *census, const struct cal_chunk *chunk);

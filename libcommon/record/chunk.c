@@ -12,10 +12,9 @@ void cal_chunk_add(struct cal_chunk *chunk, const struct cal_kernel_record *reco
 	chunk->size += sizeof(*copy);
 }
 
-void cal_chunk_add_readings(struct cal_chunk *chunk, struct cal_kernel_record record,
-			    const struct cal_reading *readings, size_t count)
+void cal_chunk_add_readings(struct cal_chunk *chunk, struct cal_kernel_record record, const void *readings, size_t size)
 {
-	record.pieces[CAL_PIECE_READINGS] = (struct cal_bytes){ (const void *)readings, count * sizeof(*readings) };
+	record.pieces[CAL_PIECE_READINGS] = (struct cal_bytes){ readings, size };
 	cal_chunk_add(chunk, &record);
 }
 

@@ -12,10 +12,15 @@ struct cal_chunk {
 	uint64_t horizon_ns; // where the stretch ends
 };
 
+static inline struct cal_bytes cal_text_piece(const char *text)
+{
+	return (struct cal_bytes){ (const uint8_t *)text, strlen(text) };
+}
+
 // Copies the pieces too, each with a zero after it.
 void cal_chunk_add(struct cal_chunk *chunk, const struct cal_kernel_record *record);
-void cal_chunk_add_readings(struct cal_chunk *chunk, struct cal_kernel_record record,
-			    const struct cal_reading *readings, size_t count);
+void cal_chunk_add_readings(struct cal_chunk *chunk, struct cal_kernel_record record, const void *readings,
+			    size_t size);
 void cal_chunk_free(struct cal_chunk *chunk);
 CAL_DEFINE_AUTO(cal_chunk)
 

@@ -5,9 +5,12 @@
 #include <sys/utsname.h>
 
 #include "cal/file.h"
+#include "cal/proc.h"
 #include "cal/text.h"
 #include "counts.h"
+#include "gauge_rows.h"
 #include "samples.h"
+#include "states.h"
 
 #define FRAME_INTERVAL_NS (850 * CAL_NS_PER_MS)
 
@@ -22,6 +25,8 @@ struct cal_collector {
 	struct cal_stacks *stacks;
 	struct cal_samples *samples;
 	struct cal_counts *counts;
+	struct cal_states states;
+	struct cal_gauge_rows gauges;
 };
 
 struct cal_run_origin cal_run_origin_here(uint64_t start_ns, size_t cpu_count)
@@ -50,7 +55,12 @@ static uint64_t add_run(struct cal_tables *tables, const struct cal_run_start *s
 	run.uuid = cal_bytes_id(tables, origin->uuid, sizeof(origin->uuid));
 	run.host = cal_string_id(tables, origin->host);
 	run.measurement = cal_string_id(tables, cal_measurement_name(start->plan->measurement));
-	run.views = cal_string_id(tables, start->plan->measurement->views);
+	const struct cal_measurement *measurement = start->plan->measurement;
+	CAL_AUTO_FREE char *views = cal_format(
+		"%s%s%s%s", measurement->has_duration && !measurement->duration_ns ? "stacks" : measurement->views,
+		cal_plan_traces(start->plan) ? ",failures" : "", measurement->has_memory_usage ? ",memory" : "",
+		measurement->scope ? ",cpus" : "");
+	run.views = cal_string_id(tables, views);
 	run.kernel = cal_string_id(tables, origin->kernel);
 	run.processor = cal_string_id(tables, origin->processor);
 	return cal_run_id(tables, run);
@@ -93,7 +103,7 @@ struct cal_error *cal_collector_new(const struct cal_run_start *start, cal_frame
 				    struct cal_collector **out)
 {
 	const struct cal_plan *plan = start->plan;
-	bool unwinds = plan->measurement->has_call_stacks;
+	bool unwinds = plan->measurement->has_call_stacks || cal_plan_traces(plan);
 	struct cal_mapped_files *files = NULL;
 	CAL_TRY(cal_mapped_files_new(unwinds, &files));
 	struct cal_collector *collector = *out = CAL_NEW(struct cal_collector);
@@ -111,15 +121,21 @@ struct cal_error *cal_collector_new(const struct cal_run_start *start, cal_frame
 		.is_replay = start->is_replay,
 		.is_from_elsewhere = start->is_from_elsewhere,
 		.latest_unix_ns = start->latest_unix_ns,
-		.credit = start->is_replay ? NULL : cal_counts_credit,
+		.credit = start->is_replay || plan->measurement->scope ? NULL : cal_counts_credit,
 	};
-	collector->stacks = cal_stacks_new(journal->tables, files, unwinds, start->is_replay);
+	collector->stacks =
+		cal_stacks_new(journal->tables, files, plan->measurement->has_call_stacks, start->is_replay);
+	cal_states_init(&collector->states, plan, &collector->tasks, collector->stacks);
 	collector->samples = cal_samples_new(plan, &collector->tasks, collector->stacks);
 	collector->tasks.context = collector->counts = cal_counts_new(journal, plan);
 	add_formulas(collector);
 	if (plan->left_out.count)
 		cal_journal_note(journal, CAL_REMARK, "not available here: %.*s; 'cal-events --describe NAME' says why",
 				 (int)plan->left_out.count, plan->left_out.items);
+	if (plan->refusal && plan->sampled.count)
+		cal_journal_note(journal, CAL_REMARK,
+				 "sampled by ptrace, which costs the program more and sees no kernel code, since %s",
+				 plan->refusal->message);
 	if (plan->measurement->has_regions)
 		cal_journal_note(journal, CAL_REMARK, "only the program's regions were measured");
 	if (start->pid)
@@ -135,6 +151,7 @@ void cal_collector_free(struct cal_collector *collector)
 {
 	if (!collector)
 		return;
+	cal_states_release(&collector->states);
 	cal_counts_free(collector->counts);
 	cal_samples_free(collector->samples);
 	cal_stacks_free(collector->stacks);
@@ -149,15 +166,19 @@ static void add_record(struct cal_collector *collector, const struct cal_kernel_
 	struct cal_tasks *tasks = &collector->tasks;
 	bool is_mapping = record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
 	collector->has_entered_region |= record->type == CAL_RECORD_REGION;
+	if (record->type != PERF_RECORD_SAMPLE)
+		cal_states_add(&collector->states, record);
 	if (record->type == PERF_RECORD_SAMPLE)
 		cal_samples_add(collector->samples, record);
+	else if (record->type == CAL_RECORD_MEMORY || record->type == CAL_RECORD_CPU_USE)
+		cal_gauge_rows_add(&collector->gauges, tasks, record);
 	else if (record->type == CAL_RECORD_COUNTS)
 		cal_counts_add(collector->counts, record, cal_tasks_thread_id(tasks, cal_tasks_thread(tasks, record)));
 	else if (record->type == CAL_RECORD_INTERVAL || record->type == CAL_RECORD_TOTALS)
 		cal_counts_add(collector->counts, record, 0);
 	else if (is_mapping && cal_is_in_kernel(record))
 		cal_stacks_map_kernel(collector->stacks, record, !tasks->is_from_elsewhere);
-	else
+	else if (record->pid || tasks->is_replay) // other namespaces' processes all have the id 0
 		cal_tasks_update(tasks, record);
 }
 
@@ -166,8 +187,10 @@ bool cal_collector_add(struct cal_collector *collector, const struct cal_chunk *
 	cal_chunk_order(chunk, &collector->order);
 	cal_array_each(place, &collector->order)
 		add_record(collector, &chunk->records.items[*place]);
-	if (cal_monotonic_ns() >= collector->next_frame_ns)
+	if (cal_monotonic_ns() >= collector->next_frame_ns) {
+		cal_tasks_sweep(&collector->tasks, chunk->horizon_ns);
 		end_frame(collector, false);
+	}
 	return !collector->journal.error;
 }
 
@@ -179,6 +202,7 @@ struct cal_error *cal_collector_finish(struct cal_collector *collector, const st
 	ending.lost_samples = end->losses.samples;
 	ending.lost_records = end->losses.records;
 	ending.throttles = end->losses.throttles;
+	cal_states_finish(&collector->states, journal->start_ns + ending.wall_ns);
 	cal_tasks_finish(&collector->tasks, &ending);
 	cal_counts_finish(collector->counts, end->cpu_ns);
 	cal_counts_write(collector->counts);

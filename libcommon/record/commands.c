@@ -1,10 +1,6 @@
 #include "commands.h"
 
-#include "cal/target.h"
-
-enum {
-	MAX_COMMAND_SIZE = 64 * 1024
-};
+#include "cal/proc.h"
 
 // A process that has ended, but has not been waited for, has an empty command line for good.
 #define PATIENCE_NS CAL_NS_PER_S
@@ -18,7 +14,7 @@ void cal_commands_read(struct cal_commands *unread, struct cal_chunk *chunk)
 	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
 	size_t kept = 0;
 	cal_array_each(exec, unread) {
-		if (!cal_proc_command((pid_t)exec->pid, MAX_COMMAND_SIZE, &command))
+		if (!cal_proc_command((pid_t)exec->pid, CAL_MAX_COMMAND_SIZE, &command))
 			continue;
 		if (!command.count && chunk->horizon_ns - exec->exec_ns < PATIENCE_NS)
 			unread->items[kept++] = *exec;

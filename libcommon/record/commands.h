@@ -4,6 +4,10 @@
 
 #include "chunk.h"
 
+enum {
+	CAL_MAX_COMMAND_SIZE = 64 * 1024
+};
+
 struct cal_unread_command {
 	uint64_t pid;
 	uint64_t exec_ns;

@@ -16,7 +16,6 @@ struct cal_counts {
 	const struct cal_plan *plan;
 	size_t width; // the events that have totals
 	struct cal_map families;
-	uint64_t credited_ns;
 
 	// Totals wait for the end of a frame, when it is known whether counters are being shared.
 	struct cal_numbers waiting_threads;
@@ -27,6 +26,12 @@ struct cal_counts {
 	uint64_t interval_series;
 	uint64_t interval_start_ns;
 };
+
+// Nothing measures the CPU time of a whole system's threads.
+static size_t first_event(const struct cal_counts *counts)
+{
+	return counts->plan->measurement->scope ? 1 : 0;
+}
 
 static struct cal_metric_name metric_of(const struct cal_counts *counts, size_t event, enum cal_nature nature)
 {
@@ -57,16 +62,16 @@ struct cal_counts *cal_counts_new(struct cal_journal *journal, const struct cal_
 	counts->journal = journal;
 	counts->plan = plan;
 	counts->width = plan->measurement->is_trace ? CAL_MIN(plan->counted.count, 1) : plan->counted.count;
-	if (counts->width)
+	if (counts->width && !plan->measurement->scope)
 		series_of(counts, 0, false);
 
 	struct cal_batch shape = { .time_unit_ns = CAL_NS_PER_US };
-	for (size_t event = 0; plan->measurement->interval_ns && event < counts->width; event++) {
+	for (size_t event = first_event(counts); plan->measurement->interval_ns && event < counts->width; event++) {
 		struct cal_metric_name name = metric_of(counts, event, CAL_SAMPLED);
 		name.variant = CAL_INTERVAL_VARIANT;
 		cal_journal_add_metric(journal, &shape, name, (struct cal_measure){ 0 });
 	}
-	if (shape.metric_count)
+	if (plan->measurement->interval_ns)
 		cal_journal_add_metric(journal, &shape,
 				       (struct cal_metric_name){ CAL_INTERVAL_TIME, CAL_NANOSECONDS,
 								 CAL_INTERVAL_VARIANT, CAL_SAMPLED, CAL_ALL_CODE,
@@ -105,25 +110,25 @@ static void add_totals(struct cal_counts *counts, uint64_t thread, const struct 
 }
 
 // Every thread gets totals, if only zeros: otherwise its samples would stand in for them.
-void cal_counts_credit(void *context, uint64_t thread, uint64_t cpu_ns, const struct cal_live_thread *ended)
+void cal_counts_credit(void *context, const struct cal_live_thread *thread, uint64_t id, uint64_t cpu_ns, bool is_last)
 {
 	struct cal_counts *counts = context;
 	struct cal_reading readings[CAL_MAX_EVENTS] = { 0 };
 	if (!counts->plan->measurement->has_regions) {
-		counts->credited_ns += readings[0].value = cpu_ns;
-		struct family *family = ended && counts->width > 1 ? family_of(counts, ended->family) : NULL;
-		for (size_t event = 1; family && event < counts->width; event++) {
-			readings[event] = ended->readings[event];
+		struct family *family = family_of(counts, thread->family);
+		readings[0].value = cpu_ns;
+		for (size_t event = 0; event < counts->width; event++) {
+			readings[event] = event && is_last ? thread->readings[event] : readings[event];
 			cal_reading_add(&family->credited[event], readings[event]);
 		}
-		if (family && ended->awaited_reads) {
+		if (is_last && thread->awaited_reads) {
 			family->unread_count++;
-			family->last_unread = thread;
+			family->last_unread = id;
 		}
 	} else if (counts->plan->measurement->is_trace) {
 		return;
 	}
-	add_totals(counts, thread, readings);
+	add_totals(counts, id, readings);
 }
 
 // What a thread would have counted with a counter of its own. If it never had one, others' rate stands in.
@@ -153,7 +158,7 @@ static void add_interval(struct cal_counts *counts, uint64_t time_ns, const stru
 			planned->factor * (is_shared(planned, reading) ? extrapolate(reading, reading) : reading.value);
 	}
 	cal_journal_add(counts->journal, counts->interval_series, cal_journal_unattributed(counts->journal), 0, time_ns,
-			values);
+			values + first_event(counts));
 }
 
 void cal_counts_add(struct cal_counts *counts, const struct cal_kernel_record *record, uint64_t thread)
@@ -174,6 +179,8 @@ void cal_counts_write(struct cal_counts *counts)
 		counts->is_sharing |= is_shared(&counted[event], counts->sums[event]);
 	for (size_t i = 0; i < counts->waiting.count; i++) {
 		size_t event = i % counts->width;
+		if (event < first_event(counts))
+			continue;
 		struct cal_reading reading = counts->waiting.items[i];
 		bool is_scaled = counts->is_sharing && cal_event_needs_counter(&counted[event].event);
 		uint64_t value = is_scaled ? extrapolate(reading, counts->sums[event]) : reading.value;
@@ -192,21 +199,22 @@ void cal_counts_finish(struct cal_counts *counts, uint64_t cpu_ns)
 {
 	if (!counts->width || counts->plan->measurement->has_regions)
 		return;
-	struct cal_reading unattributed[CAL_MAX_EVENTS] = { { .value =
-								      cpu_ns - CAL_MIN(cpu_ns, counts->credited_ns) } };
-	bool has_rest = unattributed[0].value || counts->plan->measurement->interval_ns;
+	struct cal_reading unattributed[CAL_MAX_EVENTS] = { 0 };
 	size_t at = 0;
 	for (const struct family *family; (family = cal_map_next_pointer(&counts->families, &at));) {
 		struct cal_reading own[CAL_MAX_EVENTS] = { 0 };
-		struct cal_reading *rest = family->unread_count == 1 ? own : unattributed;
-		for (size_t event = 1; event < counts->width; event++) {
-			cal_reading_add(&rest[event],
+		bool has_heir = family->unread_count == 1;
+		for (size_t event = !has_heir; event < counts->width; event++)
+			cal_reading_add(has_heir ? &own[event] : &unattributed[event],
 					cal_reading_since(family->totals[event], family->credited[event]));
-			has_rest |= unattributed[event].value != 0;
-		}
-		if (rest == own)
+		if (has_heir)
 			add_totals(counts, family->last_unread, own);
 	}
+	unattributed[0].value = cpu_ns - CAL_MIN(cpu_ns, counts->sums[0].value);
+	bool has_rest =
+		counts->plan->measurement->interval_ns || (counts->plan->measurement->scope && counts->width > 1);
+	for (size_t event = first_event(counts); event < counts->width; event++)
+		has_rest |= unattributed[event].value != 0;
 	if (has_rest)
 		add_totals(counts, cal_journal_unattributed(counts->journal), unattributed);
 }

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cal/target.h"
+#include "cal/proc.h"
 #include "marks.h"
 #include "registers.h"
 #include "slots.h"
@@ -162,7 +162,7 @@ static void add_counts(struct cal_follower *follower, struct cal_chunk *chunk, u
 		follower->unspent[i] = 0;
 	}
 	cal_chunk_add_readings(chunk, own_record(follower, CAL_RECORD_COUNTS, time_ns), readings,
-			       follower->members.count);
+			       follower->members.count * sizeof(*readings));
 }
 
 static void set_depth(struct cal_follower *follower, uint64_t depth, struct cal_chunk *chunk, uint64_t time_ns)
@@ -188,6 +188,7 @@ static void take_sample(struct cal_follower *follower, struct cal_kernel_record 
 		return;
 	size_t size = follower->members.count * sizeof(uint64_t);
 	sample->sample.origin = (uint8_t)mark;
+	sample->sample.is_past = mark;
 	sample->pieces[CAL_PIECE_VALUES] = (struct cal_bytes){ (const uint8_t *)follower->unspent, size };
 	cal_chunk_add(chunk, sample);
 	memset(follower->unspent, 0, size);

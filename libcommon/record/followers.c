@@ -2,7 +2,7 @@
 
 #include <sys/epoll.h>
 
-#include "cal/target.h"
+#include "cal/proc.h"
 #include "follower.h"
 #include "marks.h"
 
@@ -17,6 +17,7 @@ enum {
 struct cal_followers {
 	const struct cal_plan *plan;
 	struct cal_losses *losses;
+	bool is_attached;
 	int readiness; // an epoll set of the listener and the rings
 	int listener;  // or -1
 	CAL_ARRAY(struct cal_caller) callers;
@@ -30,12 +31,15 @@ static bool wait_on(const struct cal_followers *followers, int descriptor)
 			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
 }
 
-struct cal_error *cal_followers_new(const struct cal_plan *plan, struct cal_losses *losses, struct cal_followers **out)
+struct cal_error *cal_followers_new(const struct cal_plan *plan, bool is_attached, struct cal_losses *losses,
+				    struct cal_followers **out)
 {
 	struct cal_followers *followers = *out = CAL_NEW(struct cal_followers);
-	*followers = (struct cal_followers){
-		.plan = plan, .losses = losses, .readiness = epoll_create1(EPOLL_CLOEXEC), .listener = -1
-	};
+	*followers = (struct cal_followers){ .plan = plan,
+					     .is_attached = is_attached,
+					     .losses = losses,
+					     .readiness = epoll_create1(EPOLL_CLOEXEC),
+					     .listener = -1 };
 	CAL_TRY(plan->token ? cal_marks_listen(plan->token, &followers->listener) : NULL);
 	if (followers->readiness < 0 || (plan->token && !wait_on(followers, followers->listener)))
 		return cal_fail_errno("cannot wait for the program's threads");
@@ -125,13 +129,13 @@ static void apply_change(struct cal_followers *followers, const struct cal_censu
 			 struct cal_kernel_record record, struct cal_chunk *chunk)
 {
 	struct cal_follower *follower = cal_map_get_pointer(&followers->by_tid, record.tid);
-	if (follower && record.type != PERF_RECORD_FORK)
+	if (follower && (record.type == PERF_RECORD_EXIT || cal_is_exec(&record)))
 		cal_follower_settle(follower, chunk, record.time_ns, followers->losses);
 	if (follower && record.type == PERF_RECORD_EXIT) {
 		cal_map_remove(&followers->by_tid, record.tid);
 		cal_follower_free(follower);
 	}
-	if (record.type != PERF_RECORD_EXIT && followers->plan->measurement->is_trace &&
+	if (record.type != PERF_RECORD_EXIT && (followers->plan->measurement->is_trace || followers->is_attached) &&
 	    cal_map_get(&census->pids, record.tid))
 		note_failure(followers, follow(followers, record.pid, record.tid, false));
 }
@@ -158,8 +162,11 @@ void cal_followers_drain(struct cal_followers *followers, const struct cal_censu
 	cal_array_each(change, &census->changes)
 		apply_change(followers, census, chunk->records.items[change->place], chunk);
 	size_t at = 0;
-	for (struct cal_follower *follower; (follower = cal_map_next_pointer(&followers->by_tid, &at));)
+	for (struct cal_follower *follower; (follower = cal_map_next_pointer(&followers->by_tid, &at));) {
 		cal_follower_drain(follower, chunk, chunk->horizon_ns);
+		if (followers->is_attached && followers->plan->token)
+			note_failure(followers, cal_follower_watch(follower));
+	}
 	tally(followers, chunk, first);
 	cal_array_each(caller, &followers->callers)
 		answer(followers, census, caller);

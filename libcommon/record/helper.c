@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,7 +14,6 @@
 
 #include "cal/queue.h"
 #include "cal/workers.h"
-#include "intake.h"
 
 enum {
 	QUEUE_SIZE = 256 << 20,
@@ -24,6 +24,7 @@ enum {
 struct news {
 	pid_t pid;
 	uint64_t time_ns;
+	bool has_end;
 	struct cal_program_end end;
 };
 
@@ -87,6 +88,8 @@ static void read_end(int socket, uint64_t start_ns, struct cal_run_end *end)
 		cal_losses_add_damage(&end->losses, cal_fail("the recorder was killed"));
 		return;
 	}
+	if (!news.has_end)
+		return;
 	int status = news.end.wait_status;
 	end->ending.wall_ns = news.time_ns - start_ns;
 	end->ending.outcome = WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED;
@@ -101,42 +104,87 @@ static void post_chunk(struct cal_queue *chunks, struct cal_chunk *chunk)
 	cal_queue_post(chunks, chunk, chunk->size);
 }
 
-static struct cal_run_end sample(struct cal_intake *intake, struct cal_queue *chunks, int socket, uint64_t start_ns,
-				 uint64_t duration_ns, const struct outlet *outlet)
+// What the thread that measures leaves for the end.
+struct recording {
+	const struct cal_helper_job *job;
+	int socket;
+	struct cal_intake *intake;
+	struct outlet outlet;
+	struct cal_collector *collector;
+	struct cal_queue *chunks;
+	struct cal_run_end end;
+	struct cal_error *error;
+};
+
+// The duration counts from when all threads are being measured.
+static void sample(struct recording *recording, uint64_t start_ns, uint64_t ready_ns)
 {
-	uint64_t deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+	const struct cal_measurement *measurement = recording->job->plan->measurement;
+	uint64_t deadline_ns = measurement->has_duration ? ready_ns + measurement->duration_ns : UINT64_MAX;
+	struct cal_intake *intake = recording->intake;
 	bool has_news = false;
-	while (!has_news && cal_monotonic_ns() < deadline_ns && !outlet->has_failed) {
-		post_chunk(chunks, cal_intake_drain(intake));
-		has_news = cal_intake_wait(intake, socket, deadline_ns);
-	}
-	struct cal_run_end end = { .ending = { .wall_ns = cal_monotonic_ns() - start_ns,
-					       .outcome = CAL_STILL_RUNNING } };
-	post_chunk(chunks, cal_intake_finish(intake, &end));
+	do {
+		post_chunk(recording->chunks, cal_intake_drain(intake));
+		has_news = !cal_intake_end_ns(intake) && cal_intake_wait(intake, recording->socket, deadline_ns);
+	} while (!has_news && !cal_intake_end_ns(intake) && cal_monotonic_ns() < deadline_ns &&
+		 !recording->outlet.has_failed);
+
+	struct cal_run_end *end = &recording->end;
+	end->ending.wall_ns = (cal_intake_end_ns(intake) ?: cal_monotonic_ns()) - start_ns;
+	end->ending.outcome = cal_intake_end_ns(intake) || (measurement->scope && !recording->job->subject->launcher)
+				      ? CAL_OUTCOME_UNKNOWN
+				      : CAL_STILL_RUNNING;
+	post_chunk(recording->chunks, cal_intake_finish(intake, end));
 	if (has_news)
-		read_end(socket, start_ns, &end);
-	return end;
+		read_end(recording->socket, start_ns, end);
 }
 
-static struct cal_error *record(const struct cal_helper_job *job, struct cal_intake *intake,
-				const struct cal_run_start *start, int socket)
+// Returns whether the tool has started the run.
+static bool prepare(struct recording *recording, struct news *news)
 {
-	struct outlet outlet = { .output = job->output };
-	CAL_TRY(cal_queue_start(write_frame, &outlet, QUEUE_SIZE, &outlet.frames));
-	CAL_AUTO(cal_collector) collector = NULL;
-	struct cal_queue *chunks = NULL;
-	struct cal_error *error = cal_collector_new(start, post_frame, &outlet, &collector);
+	const struct cal_helper_job *job = recording->job;
+	answer(recording->socket, cal_intake_open(job->plan, job->subject, &recording->intake));
+	if (!cal_read_all(recording->socket, news, sizeof(*news)))
+		return false;
+	if (!job->subject->launcher)
+		return true;
+	answer(recording->socket, cal_intake_add_root(recording->intake, news->pid));
+	cal_intake_await_root(recording->intake, recording->socket);
+	return cal_read_all(recording->socket, news, sizeof(*news));
+}
+
+static void *measure(void *context)
+{
+	struct recording *recording = context;
+	const struct cal_helper_job *job = recording->job;
+	struct news news;
+	if (!prepare(recording, &news))
+		return NULL;
+	struct cal_run_start start = { .plan = job->plan,
+				       .stage = job->stage,
+				       .command = job->command,
+				       .pid = news.pid,
+				       .ppid = job->subject->launcher,
+				       .start_ns = news.time_ns };
+	cal_intake_begin(recording->intake, &start);
+	recording->error = cal_queue_start(write_frame, &recording->outlet, QUEUE_SIZE, &recording->outlet.frames);
+	recording->error =
+		recording->error ?: cal_collector_new(&start, post_frame, &recording->outlet, &recording->collector);
+	recording->error =
+		recording->error ?: cal_queue_start(collect, recording->collector, QUEUE_SIZE, &recording->chunks);
+	if (!recording->error)
+		sample(recording, start.start_ns, news.time_ns);
+	return NULL;
+}
+
+static struct cal_error *finish(struct recording *recording)
+{
+	struct cal_error *error = recording->error;
+	cal_queue_free(recording->chunks);
 	if (!error)
-		error = cal_queue_start(collect, collector, QUEUE_SIZE, &chunks);
-	if (!error) {
-		struct cal_run_end end =
-			sample(intake, chunks, socket, start->start_ns, job->plan->measurement->duration_ns, &outlet);
-		cal_queue_free(chunks);
-		error = cal_collector_finish(collector, &end);
-		cal_error_free(end.losses.damage);
-	}
-	cal_queue_free(outlet.frames);
-	return cal_error_first(error, outlet.error) ?: cal_output_finish(job->output);
+		error = cal_collector_finish(recording->collector, &recording->end);
+	cal_queue_free(recording->outlet.frames);
+	return cal_error_first(error, recording->outlet.error) ?: cal_output_finish(recording->job->output);
 }
 
 static void stand_apart(void)
@@ -154,41 +202,29 @@ static void stand_apart(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
-static void serve(const struct cal_helper_job *job, pid_t tool, int socket)
+// The tracees are let go when their tracing thread ends, which must not wait for a slow reader.
+static void serve(const struct cal_helper_job *job, int socket)
 {
 	stand_apart();
-	CAL_AUTO(cal_intake) intake = NULL;
-	answer(socket, cal_intake_open(job->plan, tool, &intake));
-	struct news news;
-	if (!intake || !cal_read_all(socket, &news, sizeof(news)))
-		return;
-	answer(socket, cal_intake_add_root(intake, news.pid));
-	if (!cal_read_all(socket, &news, sizeof(news)))
-		return;
-
-	CAL_AUTO_ARRAY struct cal_buffer command = { 0 };
-	for (const char *const *argument = job->argv; *argument; argument++)
-		cal_buffer_append(&command, *argument, strlen(*argument) + 1);
-	struct cal_run_start start = {
-		.plan = job->plan,
-		.stage = job->stage,
-		.command = cal_buffer_bytes(&command),
-		.pid = news.pid,
-		.ppid = tool,
-		.start_ns = news.time_ns,
-	};
-	cal_intake_begin(intake, &start);
-	answer(socket, record(job, intake, &start, socket));
+	struct recording recording = { .job = job, .socket = socket, .outlet.output = job->output };
+	pthread_t thread = 0;
+	if (!cal_plan_traces(job->plan))
+		measure(&recording);
+	else if (pthread_create(&thread, NULL, measure, &recording) || pthread_join(thread, NULL))
+		recording.error = cal_fail("cannot start a thread");
+	if (recording.error || recording.chunks)
+		answer(socket, finish(&recording));
+	cal_collector_free(recording.collector);
 }
 
 struct cal_error *cal_helper_start(struct cal_helper *helper, const struct cal_helper_job *job)
 {
-	pid_t tool = getpid();
+
 	pid_t pid = cal_fork_connected(SOCK_SEQPACKET, &helper->socket);
 	if (pid < 0)
 		return cal_fail_errno("cannot start a process");
 	if (!pid) {
-		serve(job, tool, helper->socket);
+		serve(job, helper->socket);
 		_exit(0);
 	}
 	helper->pid = pid;
@@ -208,7 +244,9 @@ struct cal_error *cal_helper_introduce(const struct cal_helper *helper, pid_t pi
 
 void cal_helper_tell_ended(const struct cal_helper *helper, const struct cal_program_end *end)
 {
-	struct news news = { .time_ns = cal_monotonic_ns(), .end = *end };
+	struct news news = { .time_ns = cal_monotonic_ns(),
+			     .has_end = end,
+			     .end = end ? *end : (struct cal_program_end){ 0 } };
 	send(helper->socket, &news, sizeof(news), MSG_NOSIGNAL);
 }
 

@@ -172,6 +172,7 @@ bool cal_kernel_record_decode(const struct cal_record_shape *shape, struct cal_b
 	switch (out->type) {
 	case PERF_RECORD_SAMPLE:
 		read_sample(&cursor, attributes, out);
+		out->type = shape->own_type ?: out->type;
 		break;
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:

@@ -7,8 +7,24 @@
 
 // Records of our own, which take their place among the kernel's.
 enum {
-	CAL_RECORD_COMMAND = 1000, // its name is a command line, and its count the time by which that was read
-	CAL_RECORD_REGION,	   // the thread enters one if the count is 1, and leaves if it is 0
+	// Its name is a command line, and its count the time by which that was read. It may have the executable.
+	CAL_RECORD_COMMAND = 1000,
+	CAL_RECORD_THREAD,   // one that was there before, with its name
+	CAL_RECORD_CPU_TIME, // the count is that of the thread's whole life, at the end
+	CAL_RECORD_STATUS,   // the count is the wait status of a process that has ended
+	CAL_RECORD_REGION,   // the thread enters one if the count is 1, and leaves if it is 0
+	CAL_RECORD_MEMORY,   // its readings are a struct cal_memory_usage
+	CAL_RECORD_CPU_USE,  // likewise a struct cal_cpu_use, since the CPU's last
+
+	// These are like samples. The first two have a struct cal_wall_times as their values, and no registers if the
+	// thread is where it last was.
+	CAL_RECORD_RUNNING,
+	CAL_RECORD_WAITING, // its raw piece is the kind, the object and the holder, each ended by a zero
+	CAL_RECORD_FAILURE, // its period is the signal
+	CAL_RECORD_CALLER,  // of the system call that the thread is in
+	CAL_RECORD_CALL,    // these two have the raw piece of the tracepoints raw_syscalls:sys_enter and sys_exit
+	CAL_RECORD_RETURN,
+
 	// These have a struct cal_reading for each counted event.
 	CAL_RECORD_COUNTS,   // more of the thread's
 	CAL_RECORD_INTERVAL, // of all threads, since the last
@@ -22,6 +38,33 @@ struct cal_reading {
 	uint64_t value;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
+};
+
+struct cal_wall_times {
+	uint64_t looks;
+	uint64_t running_ns;
+	uint64_t runnable_ns;
+	uint64_t blocked_ns;
+};
+
+struct cal_memory_usage {
+	uint64_t resident_bytes;
+	uint64_t shared_bytes;
+	uint64_t private_bytes;
+	uint64_t peak_bytes;
+};
+
+struct cal_cpu_use {
+	uint64_t user_ns;
+	uint64_t kernel_ns;
+	uint64_t idle_ns;
+	uint64_t stolen_ns;
+};
+
+struct cal_raw_call {
+	uint64_t common;
+	int64_t number;
+	int64_t result;
 };
 
 // Of a sample.
@@ -39,6 +82,7 @@ enum {
 enum {
 	CAL_PIECE_NAME,
 	CAL_PIECE_BUILD_ID,
+	CAL_PIECE_EXECUTABLE = 1,
 	CAL_PIECE_READINGS = 0
 };
 
@@ -62,6 +106,7 @@ struct cal_kernel_record {
 			uint32_t latency;
 			uint8_t register_abi;
 			uint8_t origin; // of a trigger
+			bool is_past;	// the instruction before the program counter is the one that counts
 		} sample;
 		struct {
 			uint64_t start;
@@ -73,6 +118,11 @@ struct cal_kernel_record {
 			uint32_t pid;
 			uint32_t tid;
 		} parent;
+		struct {
+			uint32_t ppid;
+			bool is_root;
+			uint64_t cpu_ns; // so far
+		} thread;
 		struct cal_reading reading;
 		uint64_t count; // lost
 	};
@@ -83,6 +133,7 @@ struct cal_record_shape {
 	struct perf_event_attr attributes;
 	uint16_t event;
 	uint32_t stream;
+	uint32_t own_type; // what its samples become; or 0
 };
 
 // `bytes` are one whole record. False if it is malformed.

@@ -10,6 +10,7 @@ enum {
 };
 
 #define DATA_FIELDS (PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC)
+#define MIN_POLL_NS (100 * CAL_NS_PER_US)
 
 struct planning {
 	struct cal_plan *plan;
@@ -100,6 +101,11 @@ static struct cal_error *add(struct planning *planning, struct cal_planned_event
 	return NULL;
 }
 
+static struct cal_error *repeat_refusal(const struct cal_plan *plan)
+{
+	return plan->refusal ? cal_fail("%s", plan->refusal->message) : NULL;
+}
+
 static struct cal_error *take_counted(void *context, struct cal_event *event, uint64_t factor)
 {
 	struct planning *planning = context;
@@ -107,6 +113,7 @@ static struct cal_error *take_counted(void *context, struct cal_event *event, ui
 		return event->level == CAL_USER_CODE || event->level == CAL_KERNEL_CODE
 			       ? cal_fail_usage("a clock counts user and kernel time together")
 			       : NULL;
+	CAL_TRY(repeat_refusal(planning->plan));
 	CAL_TRY(cal_event_try(event, (struct perf_event_attr){ 0 }));
 	return add(planning, &planning->plan->counted,
 		   &(struct cal_planned_event){ .event = *event, .factor = factor });
@@ -142,6 +149,14 @@ static struct cal_error *take_sampled(void *context, struct cal_event *event, ui
 	const struct cal_measurement *measurement = plan->measurement;
 	struct cal_planned_event planned = { .event = *event, .factor = factor };
 	CAL_TRY(cal_periods_choose(measurement, &planned));
+	if (event->is_clock && measurement->has_wall_clock)
+		return NULL;
+	if (plan->refusal && event->is_clock && event->level != CAL_KERNEL_CODE) {
+		planned.event.level = CAL_ALL_CODE; // time in a system call shows at its caller
+		return add(planning, &plan->sampled,
+			   &(struct cal_planned_event){ .event = planned.event, .factor = factor });
+	}
+	CAL_TRY(repeat_refusal(plan));
 	if (tells_latency(event) && !measurement->is_trace)
 		planned.fields = DATA_FIELDS;
 	else if (measurement->has_data_addresses && !event->is_clock && !measurement->is_trace)
@@ -169,9 +184,50 @@ static struct cal_error *plan_cpu_time(struct planning *planning)
 {
 	struct cal_planned_event clock = { .factor = 1 };
 	CAL_TRY(cal_event_resolve(&planning->catalog, "task-clock:user", &clock.event)); // it counts all time even so
-	CAL_TRY(cal_event_try(&clock.event, (struct perf_event_attr){ 0 }));
+	planning->plan->refusal = cal_event_try(&clock.event, (struct perf_event_attr){ 0 });
 	clock.event.entry = (struct cal_event_entry){ 0 };
 	cal_array_push(&planning->plan->counted, clock);
+	return NULL;
+}
+
+// Where they cannot be had, system calls are traced.
+static void plan_call_points(struct planning *planning)
+{
+	static const char *const names[] = { "raw_syscalls:sys_enter:all", "raw_syscalls:sys_exit:all" };
+	struct cal_planned_events *points = &planning->plan->call_points;
+	for (size_t i = 0; i < CAL_COUNT(names) && !planning->plan->refusal && cal_tracepoints_are_visible(); i++) {
+		struct cal_planned_event point = { .period = 1, .stream_count = 1, .stream_periods = { 1 } };
+		CAL_AUTO(cal_error) error = cal_event_resolve(&planning->catalog, names[i], &point.event);
+		struct perf_event_attr attributes = cal_planned_attributes(&point, 0, 0);
+		attributes.sample_type = PERF_SAMPLE_RAW;
+		attributes.disabled = true;
+		int descriptor = error ? -1 : cal_perf_open(&attributes, CAL_THREAD_TARGET(0), -1);
+		if (descriptor < 0)
+			break;
+		cal_array_push(&planning->plan->held_points, descriptor);
+		cal_array_push(points, point);
+	}
+	points->count = points->count == CAL_COUNT(names) ? points->count : 0;
+}
+
+static struct cal_error *check_settings(const struct cal_measurement *measurement)
+{
+	bool is_per_thread = measurement->is_trace || measurement->has_regions;
+	bool is_traced = measurement->has_wall_clock || measurement->has_system_calls;
+	if (measurement->is_trace && measurement->interval_ns)
+		return cal_fail_usage("a trace reads the counters at each sample, and takes no --interval");
+	if (measurement->has_duration && !measurement->duration_ns && !measurement->has_wall_clock)
+		return cal_fail_usage(
+			"--duration: nothing can be sampled in no time, but cstack then shows each stack once");
+	if (measurement->cgroup && !measurement->scope)
+		return cal_fail_usage("--cgroup needs --scope system");
+	if (measurement->scope && (is_per_thread || measurement->has_wall_clock || measurement->has_failure_stacks))
+		return cal_fail_usage(
+			"the whole system cannot have traces, regions, wall-clock stacks or failure stacks");
+	if ((measurement->is_trace && is_traced) || (measurement->has_wall_clock && measurement->has_system_calls))
+		return cal_fail_usage("choose one of trace, wall-clock and system-calls");
+	if (measurement->has_wall_clock && measurement->sampling.period < MIN_POLL_NS)
+		return cal_fail_usage("threads cannot be looked at more than every 100us");
 	return NULL;
 }
 
@@ -179,9 +235,14 @@ struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struc
 {
 	*out = (struct cal_plan){ .measurement = measurement };
 	CAL_SCOPED(planning) planning = { .plan = out };
-	if (measurement->is_trace && measurement->interval_ns)
-		return cal_fail_usage("a trace reads the counters at each sample, and takes no --interval");
+	CAL_TRY(check_settings(measurement));
 	CAL_TRY(plan_cpu_time(&planning));
+	CAL_TRY(measurement->scope || measurement->interval_ns || cal_plan_follows_threads(out) ? repeat_refusal(out)
+												: NULL);
+	if (measurement->has_system_calls)
+		plan_call_points(&planning);
+	if (measurement->scope && cal_plan_traces_calls(out))
+		return cal_fail("the whole system's calls need tracefs, which is not mounted or not open to this user");
 
 	bool lists_samples = measurement->samples_events && measurement->event_lists.count;
 	if (!lists_samples || measurement->sampling.is_event_named)
@@ -204,6 +265,14 @@ struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struc
 	return NULL;
 }
 
+bool cal_plan_samples_data(const struct cal_plan *plan)
+{
+	cal_array_each(planned, &plan->sampled)
+		if (planned->fields & PERF_SAMPLE_ADDR)
+			return true;
+	return false;
+}
+
 void cal_plan_vary(struct cal_plan *plan, uint64_t seed)
 {
 	cal_array_each(planned, &plan->sampled)
@@ -216,4 +285,9 @@ void cal_plan_release(struct cal_plan *plan)
 	free(plan->sampled.items);
 	free(plan->counted.items);
 	free(plan->left_out.items);
+	free(plan->call_points.items);
+	cal_array_each(descriptor, &plan->held_points)
+		cal_descriptor_close(descriptor);
+	free(plan->held_points.items);
+	cal_error_free(plan->refusal);
 }

@@ -33,7 +33,11 @@ struct cal_plan {
 	struct cal_planned_events sampled;
 	struct cal_planned_events counted; // CPU time is the first; in a trace, one of them may take samples
 	struct cal_buffer left_out;	   // the optional events that cannot be had
-	uint32_t token;			   // by which the program's marks find us; 0 if they are not wanted
+	struct cal_planned_events
+		call_points;	    // the tracepoints at the start and the end of system calls, if they are used
+	CAL_ARRAY(int) held_points; // closing the last event of a tracepoint takes tens of milliseconds
+	struct cal_error *refusal;  // why there are no perf events, so that CPU time is sampled by tracing; or NULL
+	uint32_t token;		    // by which the program's marks find us; 0 if they are not wanted
 };
 
 // The plan must be released even if this fails.
@@ -47,6 +51,25 @@ static inline bool cal_plan_follows_threads(const struct cal_plan *plan)
 {
 	return plan->measurement->is_trace || plan->measurement->has_regions;
 }
+
+// Whether the threads are looked at, now and then, through ptrace.
+static inline bool cal_plan_polls(const struct cal_plan *plan)
+{
+	return plan->measurement->has_wall_clock || (plan->refusal && plan->sampled.count);
+}
+
+static inline bool cal_plan_traces_calls(const struct cal_plan *plan)
+{
+	return plan->measurement->has_system_calls && !plan->call_points.count;
+}
+
+static inline bool cal_plan_traces(const struct cal_plan *plan)
+{
+	return plan->refusal || plan->measurement->has_failure_stacks || cal_plan_polls(plan) ||
+	       cal_plan_traces_calls(plan);
+}
+
+bool cal_plan_samples_data(const struct cal_plan *plan);
 
 // The attributes with which the event takes one stream of its samples, or only counts.
 struct perf_event_attr cal_planned_attributes(const struct cal_planned_event *planned, size_t encoding, size_t stream);

@@ -5,6 +5,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cal/proc.h"
+#include "commands.h"
 #include "helper.h"
 
 struct session {
@@ -15,6 +17,8 @@ struct session {
 	struct cal_program *program;
 	struct cal_helper helper;
 	struct cal_plan plan;
+	struct cal_subject subject;
+	struct cal_buffer command;
 
 	uint64_t run; // from 1
 	uint64_t run_count;
@@ -28,6 +32,8 @@ static void session_release(struct session *session)
 	cal_program_free(session->program);
 	cal_helper_release(&session->helper);
 	cal_plan_release(&session->plan);
+	free(session->subject.pids.items);
+	free(session->command.items);
 	cal_output_free(session->program_output);
 	cal_output_free(session->output);
 }
@@ -69,7 +75,10 @@ static void tell_progress(struct session *session)
 	if (session->run_count > 1)
 		cal_console_say(session->console, "recording run %lu of %lu", session->run, session->run_count);
 	else
-		cal_console_say(session->console, "recording until the program ends; one Ctrl-C keeps the profile");
+		cal_console_say(session->console, "recording until %s; one Ctrl-C keeps the profile",
+				session->settings->measurement.has_duration		   ? "the time is up"
+				: session->subject.launcher || session->subject.pids.count ? "the program ends"
+											   : "you stop it");
 }
 
 // Returns its status.
@@ -99,13 +108,17 @@ static void let_go_of_descriptors(struct session *session)
 	cal_detach_descriptor(STDOUT_FILENO);
 }
 
+static struct cal_error *start_helper(struct session *session)
+{
+	cal_plan_vary(&session->plan, cal_unix_ns());
+	const struct cal_helper_job job = { &session->plan, session->settings->stage, &session->subject,
+					    cal_buffer_bytes(&session->command), session->output };
+	return cal_helper_start(&session->helper, &job);
+}
+
 static struct cal_error *record_run(struct session *session, const char *const *argv, int *status)
 {
-	const struct cal_record_settings *settings = session->settings;
-	cal_plan_vary(&session->plan, cal_unix_ns());
-	const struct cal_helper_job job = { &session->plan, settings->stage, argv, session->output };
-	CAL_TRY(cal_helper_start(&session->helper, &job));
-
+	CAL_TRY(start_helper(session));
 	int output = session->output->is_standard ? STDERR_FILENO : -1;
 	if (session->program_output) {
 		CAL_TRY(session->run == 1 ? cal_output_begin(session->program_output) : NULL);
@@ -113,8 +126,10 @@ static struct cal_error *record_run(struct session *session, const char *const *
 	}
 	tell_progress(session);
 	pid_t pid = 0;
-	CAL_TRY(cal_program_create(session->program, argv, output, &pid));
-	CAL_TRY(cal_helper_introduce(&session->helper, pid));
+	CAL_TRY(cal_program_create(session->program, argv, output,
+				   cal_plan_traces(&session->plan) ? session->helper.pid : 0, &pid));
+	CAL_TRY(cal_error_wrap(cal_helper_introduce(&session->helper, pid), "%s",
+			       session->plan.refusal ? session->plan.refusal->message : argv[0]));
 	uint64_t start_ns = cal_monotonic_ns();
 	CAL_TRY(cal_program_start(session->program));
 	if (session->run == 1)
@@ -151,6 +166,9 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 					.console = console,
 					.run_count = settings->measurement.run_count ?: 1 };
 	CAL_TRY(check_input(&session));
+	session.subject.launcher = getpid();
+	for (const char *const *argument = argv; *argument; argument++)
+		cal_buffer_append(&session.command, *argument, strlen(*argument) + 1);
 	CAL_TRY(cal_plan_make(&settings->measurement, &session.plan));
 	CAL_TRY(open_outputs(&session));
 	CAL_TRY(cal_program_prepare(&session.program));
@@ -166,6 +184,71 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 	}
 	if (session.has_failed)
 		*status = CAL_STATUS_OWN_FAILURE;
+	cal_output_announce(session.output, console);
+	return NULL;
+}
+
+// A thread's id stands for its process.
+static struct cal_error *add_pid(struct session *session, const char *text)
+{
+	uint64_t id = 0;
+	CAL_AUTO(cal_error) error = cal_parse_positive(text, &id);
+	if (error)
+		return cal_fail_usage("'%s' is not a process id; pgrep finds one by name", text);
+	pid_t pid = id <= INT32_MAX ? (pid_t)cal_proc_status((pid_t)id, "Tgid") : 0;
+	if (!pid || pid == getpid())
+		return cal_fail("there is no process %lu", id);
+	CAL_AUTO(cal_error) obstacle = cal_proc_explain(pid, false);
+	if (obstacle && !cal_proc_is_alive(pid))
+		return CAL_TAKE(obstacle);
+	cal_array_each(known, &session->subject.pids)
+		if (*known == (uint64_t)pid)
+			return NULL;
+	cal_array_push(&session->subject.pids, (uint64_t)pid);
+	if (!session->command.count)
+		cal_proc_command(pid, CAL_MAX_COMMAND_SIZE, &session->command);
+	return NULL;
+}
+
+static struct cal_error *watch_run(struct session *session)
+{
+	CAL_TRY(start_helper(session));
+	CAL_TRY(session->run == 1 ? cal_output_begin(session->output) : NULL);
+	tell_progress(session);
+	cal_helper_tell_started(&session->helper, 0, cal_monotonic_ns());
+	if (session->run == session->run_count)
+		let_go_of_descriptors(session);
+	if (!cal_program_idle(session->program, session->helper.socket)) {
+		cal_helper_tell_ended(&session->helper, NULL);
+		if (!cal_program_outwait(session->program, session->helper.socket))
+			kill(session->helper.pid, SIGKILL);
+	}
+	CAL_TRY(cal_helper_result(&session->helper));
+	cal_helper_release(&session->helper);
+	session->is_over = cal_program_was_interrupted(session->program);
+	cal_array_each(pid, &session->subject.pids)
+		session->is_over |= !cal_proc_is_alive((pid_t)*pid);
+	return NULL;
+}
+
+struct cal_error *cal_record_running(const struct cal_record_settings *settings, const char *const *pids,
+				     bool with_descendants, struct cal_console *console)
+{
+	CAL_SCOPED(session) session = { .settings = settings,
+					.console = console,
+					.subject.with_descendants = with_descendants,
+					.run_count = settings->measurement.run_count ?: 1 };
+	if (session.run_count > 1 && !settings->measurement.has_duration)
+		return cal_fail_usage("--repeat needs --duration, since there is no program to run again");
+	for (const char *const *pid = pids; *pid; pid++)
+		CAL_TRY(add_pid(&session, *pid));
+	if (!*pids)
+		cal_buffer_append(&session.command, "system", sizeof("system"));
+	CAL_TRY(cal_plan_make(&settings->measurement, &session.plan));
+	CAL_TRY(open_outputs(&session));
+	CAL_TRY(cal_program_prepare(&session.program));
+	for (session.run = 1; session.run <= session.run_count && !session.is_over; session.run++)
+		CAL_TRY(watch_run(&session));
 	cal_output_announce(session.output, console);
 	return NULL;
 }

@@ -1,6 +1,7 @@
 #include "registers.h"
 
 #include <asm/perf_regs.h>
+#include <sys/user.h>
 
 #include "cal/cursor.h"
 
@@ -57,4 +58,18 @@ uint64_t cal_mark_register(const struct cal_kernel_record *sample)
 {
 	struct cal_cursor cursor = cal_cursor_over(sample->pieces[CAL_PIECE_REGISTERS]);
 	return cal_cursor_u64(&cursor);
+}
+
+uint64_t cal_registers_pack(const struct user_regs_struct *registers, bool has_all, struct cal_buffer *words)
+{
+	const uint64_t values[] = { registers->rax, registers->rbx, registers->rcx, registers->rdx, registers->rsi,
+				    registers->rdi, registers->rbp, registers->rsp, registers->rip, registers->r8,
+				    registers->r9,  registers->r10, registers->r11, registers->r12, registers->r13,
+				    registers->r14, registers->r15 };
+	if (!has_all) {
+		cal_buffer_append(words, values + PERF_REG_X86_SP, 2 * sizeof(*values));
+		return UINT64_C(1) << PERF_REG_X86_SP | UINT64_C(1) << PERF_REG_X86_IP;
+	}
+	cal_buffer_append(words, values, sizeof(values));
+	return cal_unwind_register_mask();
 }

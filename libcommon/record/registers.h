@@ -16,3 +16,9 @@ bool cal_is_in_system_call(const struct cal_unwind_state *state);
 // The one that says which mark of caliper_control.h a thread has passed.
 uint64_t cal_mark_register_mask(void);
 uint64_t cal_mark_register(const struct cal_kernel_record *sample);
+
+struct user_regs_struct;
+
+// Appends a stopped thread's registers as a sample has them, and returns their mask. Without `has_all`, they are only
+// the stack pointer and the program counter.
+uint64_t cal_registers_pack(const struct user_regs_struct *registers, bool has_all, struct cal_buffer *words);

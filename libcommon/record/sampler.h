@@ -1,4 +1,4 @@
-// The perf events that follow every program which one process starts, with all threads and descendants.
+// The perf events that follow threads with all their descendants, or that watch the whole system.
 #pragma once
 
 #include "cal/file.h"
@@ -13,12 +13,19 @@ int cal_anchor_open(pid_t tid);
 
 struct cal_sampler;
 
-// `launcher` is not measured itself. The events switch on in a child of it, when that executes a program.
+// `launcher` is not measured itself. The events switch on in a child of it, when that executes a program. If it is 0,
+// threads are added one by one. The whole system is watched at once.
 CAL_CHECKED struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, struct cal_sampler **out);
 void cal_sampler_free(struct cal_sampler *sampler);
 CAL_DEFINE_AUTO(cal_sampler)
 
-size_t cal_sampler_cpu_count(const struct cal_sampler *sampler);
+// The thread founds a family, which all that it starts from then on belong to. With `tells_exits`, which takes
+// locked memory, each of those tells what it has counted. Sets *cause to errno, and adds nothing, on failure.
+CAL_CHECKED struct cal_error *cal_sampler_add_thread(struct cal_sampler *sampler, pid_t tid, bool tells_exits,
+						     int *cause);
+// Takes the events from its whole family.
+void cal_sampler_drop_thread(struct cal_sampler *sampler, pid_t tid);
+
 // What an exiting thread has counted comes in as many PERF_RECORD_READs.
 size_t cal_sampler_reads_per_thread(const struct cal_sampler *sampler);
 
@@ -30,5 +37,5 @@ void cal_sampler_drain(struct cal_sampler *sampler, struct cal_chunk *chunk);
 void cal_sampler_read(const struct cal_sampler *sampler, struct cal_reading *readings);
 void cal_sampler_stop(struct cal_sampler *sampler);
 
-// After the last drain: adds a CAL_RECORD_TOTALS, and returns the CPU time of all threads.
+// After the last drain: adds a CAL_RECORD_TOTALS for each family, and returns the CPU time of all threads.
 uint64_t cal_sampler_finish(const struct cal_sampler *sampler, struct cal_chunk *chunk, struct cal_losses *losses);

@@ -165,7 +165,12 @@ void cal_samples_add(struct cal_samples *samples, const struct cal_kernel_record
 	process->is_loading &= cal_is_in_kernel(sample);
 	if (samples->plan->measurement->has_regions && !thread->is_in_region && !samples->trace_series)
 		return;
-	uint64_t stack = cal_stacks_intern(samples->stacks, &process->space, process->is_loading, sample);
+	enum cal_scope scope = samples->plan->measurement->scope;
+	bool is_outlined = scope > CAL_SYSTEM_BY_MODULE || (scope && !sample->pid);
+	uint64_t stack = is_outlined ? cal_stacks_intern_outline(samples->stacks, sample)
+				     : cal_stacks_intern(samples->stacks, &process->space, process->is_loading, sample);
+	if (scope == CAL_SYSTEM_AS_ONE)
+		thread->id = thread->id ?: cal_journal_unattributed(samples->journal);
 	cal_tasks_thread_id(samples->tasks, thread);
 	(samples->trace_series ? add_trace_row : add_event_row)(samples, sample, thread, stack);
 }

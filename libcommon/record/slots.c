@@ -7,6 +7,7 @@
 
 enum {
 	MAX_STACK_COPY = 65528,
+	CALLER_STACK_COPY = 8 << 10,
 	LARGEST_FLAT_RING = 512 << 10,
 	LARGEST_SIDE_RING = 256 << 10,
 	// The records of starting a program take more than this. Waking us for each would slow a script by a quarter.
@@ -61,17 +62,18 @@ static struct cal_slot side_slot(const struct cal_plan *plan, struct cal_kernel_
 				 .ring_size = size };
 	struct perf_event_attr *attributes = &slot.shape.attributes;
 	cal_attributes_for_ring(attributes,
-				plan->measurement->is_trace ? 1 : EXEC_SIZE); // a trace follows each new thread
+				cal_plan_follows_threads(plan) ? 1 : EXEC_SIZE); // at each new thread
 	attributes->mmap = attributes->mmap2 = attributes->comm = attributes->comm_exec = attributes->task = true;
 	attributes->build_id = features.has_build_ids;
-	cal_array_each(planned, &plan->sampled)
-		attributes->mmap_data |= !!(planned->fields & PERF_SAMPLE_ADDR);
+	attributes->mmap_data = cal_plan_samples_data(plan);
 	return slot;
 }
 
 static void add_counting(struct cal_slots *slots, const struct cal_plan *plan, int cpu, size_t size)
 {
-	for (size_t i = 0; i < (cal_plan_follows_threads(plan) ? 1 : plan->counted.count); i++) {
+	// On a whole CPU, the clock would count idle time.
+	for (size_t i = plan->measurement->scope ? 1 : 0;
+	     i < (cal_plan_follows_threads(plan) ? 1 : plan->counted.count); i++) {
 		const struct cal_event *event = &plan->counted.items[i].event;
 		struct cal_slot slot = { .shape.event = (uint16_t)i,
 					 .kind = CAL_COUNTING_SLOT,
@@ -97,16 +99,40 @@ static void add_sampling(struct cal_slots *slots, const struct cal_plan *plan, i
 		     stream++) {
 			struct perf_event_attr attributes = cal_planned_attributes(planned, encoding, stream);
 			attributes.pinned = cal_event_needs_counter(&planned->event);
+			attributes.exclude_idle = plan->measurement->scope && planned->event.is_clock;
 			attributes.sample_type |=
 				PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | (planned->period ? 0 : PERF_SAMPLE_PERIOD);
 			cal_attributes_for_ring(&attributes, size / 4);
 			if (plan->measurement->has_call_stacks)
 				cal_attributes_with_stacks(&attributes, size / 8);
 			struct cal_record_shape shape = { attributes, (uint16_t)(planned - plan->sampled.items),
-							  (uint32_t)slots->count };
+							  (uint32_t)slots->count, 0 };
 			cal_array_push(slots, (struct cal_slot){ shape, CAL_SAMPLING_SLOT, planned, encoding, cpu,
 								 slots->count == first ? size : 0 });
 		}
+	}
+}
+
+// Callers have a ring of their own, so that a flood of their stacks costs no count.
+static void add_system_calls(struct cal_slots *slots, const struct cal_plan *plan, size_t size)
+{
+	static const uint32_t types[] = { CAL_RECORD_CALL, CAL_RECORD_RETURN, CAL_RECORD_CALLER };
+	for (size_t i = 0; plan->call_points.count && i < CAL_COUNT(types); i++) {
+		const struct cal_planned_event *point = &plan->call_points.items[types[i] == CAL_RECORD_RETURN];
+		struct cal_slot slot = { .shape = { cal_planned_attributes(point, 0, 0), .own_type = types[i] },
+					 .kind = CAL_SAMPLING_SLOT,
+					 .planned = point,
+					 .ring_size = types[i] == CAL_RECORD_RETURN ? 0 : size };
+		struct perf_event_attr *attributes = &slot.shape.attributes;
+		cal_attributes_for_ring(attributes, size / 8);
+		attributes->sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_REGS_USER |
+					   (types[i] == CAL_RECORD_CALLER ? 0 : PERF_SAMPLE_RAW);
+		attributes->sample_regs_user = cal_mark_register_mask(); // any, to learn the program's width
+		if (types[i] == CAL_RECORD_CALLER) {
+			cal_attributes_with_stacks(attributes, CAL_MIN(CALLER_STACK_COPY, size / 8));
+			attributes->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+		}
+		cal_array_push(slots, slot);
 	}
 }
 
@@ -129,6 +155,7 @@ void cal_slots_add_cpu(struct cal_slots *slots, const struct cal_plan *plan, str
 	add_sampling(slots, plan, cpu,
 		     plan->measurement->has_call_stacks || has_bursts(plan) ? scale
 									    : CAL_MIN(scale, LARGEST_FLAT_RING));
+	add_system_calls(slots, plan, scale);
 	for (struct cal_slot *slot = slots->items + first; slot < slots->items + slots->count; slot++) {
 		slot->cpu = cpu;
 		slot->shape.attributes.read_format |= features.counts_losses ? CAL_FORMAT_LOST : 0;

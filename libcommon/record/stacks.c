@@ -230,20 +230,25 @@ static bool add_chain(struct cal_stacks *stacks, const struct cal_space *space, 
 	return true;
 }
 
+static void add_kernel_frames(struct cal_stacks *stacks, const struct cal_kernel_record *sample)
+{
+	cal_array_push(&stacks->frames, kernel_location(stacks, sample->sample.ip));
+	add_chain(stacks, &(struct cal_space){ 0 }, sample->pieces[CAL_PIECE_CALL_CHAIN], PERF_CONTEXT_KERNEL, true);
+}
+
 // Returns whether the frames are all there are.
 static bool add_frames(struct cal_stacks *stacks, const struct cal_space *space, bool is_loading,
 		       const struct cal_kernel_record *sample)
 {
 	bool in_kernel = cal_is_in_kernel(sample);
-	bool follows_mark = sample->sample.origin;
+	bool is_past = sample->sample.is_past;
 	struct cal_bytes chain = sample->pieces[CAL_PIECE_CALL_CHAIN];
-	if (in_kernel) {
-		cal_array_push(&stacks->frames, kernel_location(stacks, sample->sample.ip));
-		add_chain(stacks, space, chain, PERF_CONTEXT_KERNEL, true);
-	}
+	if (in_kernel)
+		add_kernel_frames(stacks, sample);
 	struct cal_unwind_state state;
-	if (!stacks->unwinds || !cal_unwind_state_of(sample, &state)) {
-		uint64_t address = sample->sample.ip - follows_mark;
+	bool unwinds = stacks->unwinds || sample->type == CAL_RECORD_FAILURE;
+	if (!unwinds || !cal_unwind_state_of(sample, &state)) {
+		uint64_t address = sample->sample.ip - is_past;
 		if (!in_kernel)
 			cal_array_push(&stacks->frames, user_location(stacks, cal_space_find(space, address), address));
 		if (chain.size)
@@ -253,7 +258,7 @@ static bool add_frames(struct cal_stacks *stacks, const struct cal_space *space,
 	bool in_system_call = in_kernel && cal_is_in_system_call(&state);
 	if (in_kernel && !cal_space_find(space, state.registers[CAL_REGISTER_PC] - in_system_call))
 		return is_loading;
-	return add_user_frames(stacks, space, &state, in_system_call || follows_mark);
+	return add_user_frames(stacks, space, &state, in_system_call || is_past);
 }
 
 static uint64_t intern_frames(struct cal_stacks *stacks)
@@ -285,5 +290,16 @@ uint64_t cal_stacks_of_location(struct cal_stacks *stacks, uint64_t location)
 	cal_array_push(&stacks->frames, location);
 	if (stacks->unwinds)
 		cal_array_push(&stacks->frames, 0);
+	return intern_frames(stacks);
+}
+
+uint64_t cal_stacks_intern_outline(struct cal_stacks *stacks, const struct cal_kernel_record *sample)
+{
+	stacks->frames.count = 0;
+	if (cal_is_in_kernel(sample))
+		add_kernel_frames(stacks, sample);
+	else
+		cal_array_push(&stacks->frames,
+			       add_location(stacks, add_module(stacks, CAL_UNKNOWN_MODULE, "[user]", ""), 0, NULL));
 	return intern_frames(stacks);
 }

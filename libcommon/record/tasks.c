@@ -1,7 +1,13 @@
 #include "tasks.h"
 
+#include <sys/wait.h>
+
 #include "cal/file.h"
+#include "cal/proc.h"
 #include "sampler.h"
+
+// No id is used twice within this time, and all that is told of an exit has been.
+#define RECENT_NS (500 * CAL_NS_PER_MS)
 
 static uint64_t since_start(const struct cal_tasks *tasks, uint64_t time_ns)
 {
@@ -41,11 +47,12 @@ static void forget_mappings(struct cal_live_process *process)
 static void end_process(struct cal_tasks *tasks, struct cal_live_process *process, uint64_t end_ns,
 			enum cal_outcome outcome)
 {
-	struct cal_exit row = { .process = process_id(tasks, process), .end_ns = end_ns, .outcome = outcome };
-	if (process->row.pid == tasks->root_pid && outcome != CAL_REPLACED && !tasks->root_exit.process)
-		tasks->root_exit = row;
-	else
-		cal_rows_append(&tasks->journal->tables->rows[CAL_EXITS], &row);
+	if (process->id || tasks->credit) { // of a whole system, most processes are of no interest
+		struct cal_exit row = { .process = process_id(tasks, process), .end_ns = end_ns, .outcome = outcome };
+		cal_array_push(&tasks->exits, row);
+		if (outcome != CAL_REPLACED)
+			cal_map_set(&tasks->exit_places, process->row.pid, tasks->exits.count);
+	}
 	cal_map_remove(&tasks->processes, process->row.pid);
 	forget_mappings(process);
 }
@@ -72,11 +79,11 @@ static void retire_thread(struct cal_tasks *tasks, struct cal_live_thread *threa
 	uint64_t left_ns = cpu_ns - CAL_MIN(cpu_ns, thread->credited_ns);
 	uint64_t life_ns = thread->end_ns - CAL_MIN(thread->end_ns, thread->row.start_ns);
 	if (tasks->credit && thread->earlier_id && left_ns > life_ns) { // more than this image can have used
-		tasks->credit(tasks->context, thread->earlier_id, left_ns - life_ns, NULL);
+		tasks->credit(tasks->context, thread, thread->earlier_id, left_ns - life_ns, false);
 		left_ns = life_ns;
 	}
 	if (tasks->credit)
-		tasks->credit(tasks->context, cal_tasks_thread_id(tasks, thread), left_ns, lives_on ? NULL : thread);
+		tasks->credit(tasks->context, thread, cal_tasks_thread_id(tasks, thread), left_ns, !lives_on);
 	cal_descriptor_close(&thread->anchor);
 	cal_map_remove(&tasks->threads, thread->row.tid);
 	if (!--thread->process->users)
@@ -157,6 +164,8 @@ static struct cal_live_thread *find_thread(struct cal_tasks *tasks, uint64_t pid
 	if (thread)
 		return thread;
 	struct cal_process row = { .origin = CAL_FORKED_PROCESS, .pid = pid, .start_ns = time_ns };
+	if (!pid)
+		row.executable = cal_string_id(tasks->journal->tables, tasks->is_replay ? "[idle]" : "[outside]");
 	struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, pid) ?: add_process(tasks, row);
 	return add_thread(tasks, process, (struct cal_thread){ .tid = tid, .start_ns = time_ns });
 }
@@ -169,6 +178,11 @@ struct cal_live_thread *cal_tasks_thread(struct cal_tasks *tasks, const struct c
 static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	uint64_t time_ns = since_start(tasks, record->time_ns);
+	// The root's birth is no news. Nor is one that comes twice, or of a thread that /proc has just listed.
+	const struct cal_live_thread *known = cal_map_get_pointer(&tasks->threads, record->tid);
+	if (known && !known->has_exited && known->process->row.pid == record->pid && !tasks->is_replay &&
+	    time_ns < known->row.start_ns + RECENT_NS)
+		return;
 	vacate(tasks, record->tid, time_ns);
 	const struct cal_live_thread *parent = find_thread(tasks, record->parent.pid, record->parent.tid, time_ns);
 	struct cal_live_process *process = parent->process;
@@ -194,6 +208,27 @@ static void on_fork(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 	struct cal_live_thread *thread = add_thread(tasks, process, row);
 	thread->creator_tid = record->parent.tid;
 	thread->family = parent->family;
+}
+
+static void on_existing(struct cal_tasks *tasks, const struct cal_kernel_record *record)
+{
+	if (cal_map_get(&tasks->threads, record->tid))
+		return;
+	struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, record->pid);
+	if (!process) {
+		struct cal_live_process *parent = cal_map_get_pointer(&tasks->processes, record->thread.ppid);
+		struct cal_process row = { .origin = record->thread.is_root ? CAL_ROOT_PROCESS : CAL_EXECUTED_PROCESS,
+					   .pid = record->pid,
+					   .ppid = record->thread.ppid };
+		row.parent = parent && tasks->credit ? process_id(tasks, parent) : 0;
+		process = add_process(tasks, row);
+	}
+	struct cal_thread row = { .tid = record->tid,
+				  .name = cal_string_id(tasks->journal->tables,
+							(const char *)record->pieces[CAL_PIECE_NAME].data) };
+	struct cal_live_thread *thread = add_thread(tasks, process, row);
+	thread->credited_ns = record->thread.cpu_ns;
+	thread->family = record->tid;
 }
 
 static struct cal_live_thread *executing_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
@@ -259,7 +294,7 @@ static void on_name(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 	uint64_t name = cal_string_id(tasks->journal->tables, (const char *)record->pieces[CAL_PIECE_NAME].data);
 	if (thread->id && name != thread->row.name) { // rows do not change, so a renamed thread gets another
 		if (tasks->credit)
-			tasks->credit(tasks->context, thread->id, thread->sampled_ns, NULL);
+			tasks->credit(tasks->context, thread, thread->id, thread->sampled_ns, false);
 		thread->credited_ns += thread->sampled_ns;
 		thread->id = thread->sampled_ns = 0;
 	}
@@ -308,18 +343,36 @@ static void on_mapping(struct cal_tasks *tasks, const struct cal_kernel_record *
 
 static void on_command(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
+	struct cal_tables *tables = tasks->journal->tables;
 	struct cal_live_process *process = cal_map_get_pointer(&tasks->processes, record->pid);
-	if (!process || process->row.command)
+	if (!process)
 		return;
-	process->command_read_ns = record->count;
-	process->row.command = cal_bytes_id(tasks->journal->tables, record->pieces[CAL_PIECE_NAME].data,
-					    record->pieces[CAL_PIECE_NAME].size);
+	struct cal_bytes command = record->pieces[CAL_PIECE_NAME];
+	if (!process->row.command && command.size) {
+		process->command_read_ns = record->count;
+		process->row.command = cal_bytes_id(tables, command.data, command.size);
+	}
+	if (!process->row.executable && record->pieces[CAL_PIECE_EXECUTABLE].size) {
+		CAL_AUTO_FREE char *path =
+			cal_path_without_deletion_mark((const char *)record->pieces[CAL_PIECE_EXECUTABLE].data);
+		process->row.executable = cal_string_id(tables, path);
+	}
 	update_row(tasks, process);
+}
+
+static void set_outcome(struct cal_tasks *tasks, uint64_t pid, uint64_t outcome, uint64_t code)
+{
+	uint64_t place = cal_map_get(&tasks->exit_places, pid);
+	if (place) {
+		tasks->exits.items[place - 1].outcome = outcome;
+		tasks->exits.items[place - 1].code = code;
+	}
 }
 
 void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, record->tid);
+	int status = (int)record->count;
 	if (record->type == PERF_RECORD_FORK)
 		on_fork(tasks, record);
 	else if (record->type == PERF_RECORD_COMM)
@@ -328,6 +381,13 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 		on_command(tasks, record);
 	else if (record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_MMAP)
 		(record->misc & PERF_RECORD_MISC_MMAP_DATA ? on_data_mapping : on_mapping)(tasks, record);
+	else if (record->type == CAL_RECORD_THREAD)
+		on_existing(tasks, record);
+	else if (record->type == CAL_RECORD_STATUS)
+		set_outcome(tasks, record->pid, WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED,
+			    (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
+	else if (thread && record->type == CAL_RECORD_CPU_TIME)
+		thread->readings->value = record->count;
 	else if (thread && record->type == CAL_RECORD_REGION)
 		thread->is_in_region = record->count;
 	else if (thread && (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_READ))
@@ -339,27 +399,62 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 	}
 }
 
+// In order, so that the stream does not depend on the map's.
+static void list_threads(const struct cal_tasks *tasks, uint64_t ended_before_ns, struct cal_numbers *tids)
+{
+	size_t at = 0;
+	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
+		if (ended_before_ns == UINT64_MAX || (thread->has_exited && thread->end_ns < ended_before_ns))
+			cal_array_push(tids, thread->row.tid);
+	cal_array_sort(tids, cal_compare_starts);
+}
+
+// The root's status comes with the end of the run.
+static void write_exits(struct cal_tasks *tasks, uint64_t ended_before_ns)
+{
+	cal_map_release(&tasks->exit_places);
+	tasks->exit_places = (struct cal_map){ 0 };
+	size_t kept = 0;
+	cal_array_each(exit, &tasks->exits) {
+		uint64_t pid = cal_process_at(tasks->journal->tables, exit->process)->pid;
+		bool is_awaited = exit->outcome == CAL_OUTCOME_UNKNOWN && ended_before_ns != UINT64_MAX &&
+				  (exit->end_ns >= ended_before_ns || pid == tasks->root_pid);
+		if (is_awaited) {
+			tasks->exits.items[kept++] = *exit;
+			cal_map_set(&tasks->exit_places, pid, kept);
+		} else {
+			cal_rows_append(&tasks->journal->tables->rows[CAL_EXITS], exit);
+		}
+	}
+	tasks->exits.count = kept;
+}
+
+void cal_tasks_sweep(struct cal_tasks *tasks, uint64_t time_ns)
+{
+	uint64_t limit_ns = since_start(tasks, time_ns - CAL_MIN(time_ns, RECENT_NS));
+	CAL_AUTO_ARRAY struct cal_numbers tids = { 0 };
+	list_threads(tasks, limit_ns, &tids);
+	cal_array_each(tid, &tids)
+		vacate(tasks, *tid, limit_ns);
+	write_exits(tasks, limit_ns);
+}
+
 void cal_tasks_finish(struct cal_tasks *tasks, const struct cal_ending *ending)
 {
 	CAL_AUTO_ARRAY struct cal_numbers tids = { 0 };
-	size_t at = 0;
-	for (struct cal_live_thread *thread; (thread = cal_map_next_pointer(&tasks->threads, &at));)
-		cal_array_push(&tids, thread->row.tid);
-	cal_array_sort(&tids, cal_compare_starts);
+	list_threads(tasks, UINT64_MAX, &tids);
 	cal_array_each(tid, &tids) {
 		struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, *tid);
-		uint64_t cpu_ns = 0;
-		if (thread->has_exited || tasks->is_replay ||
-		    !cal_proc_cpu_ns((pid_t)thread->process->row.pid, (pid_t)*tid, &cpu_ns))
-			cpu_ns = sampled_life_ns(thread);
+		uint64_t cpu_ns = thread->has_exited || !thread->readings->value ? sampled_life_ns(thread)
+										 : thread->readings->value;
 		end_thread(tasks, thread, ending->wall_ns, tasks->is_replay ? CAL_OUTCOME_UNKNOWN : CAL_STILL_RUNNING);
 		retire_thread(tasks, thread, cpu_ns, false);
 	}
-	if (tasks->root_exit.process) {
-		tasks->root_exit.outcome = ending->outcome;
-		tasks->root_exit.code = ending->code;
-		cal_rows_append(&tasks->journal->tables->rows[CAL_EXITS], &tasks->root_exit);
-	}
+	if (tasks->root_pid && ending->outcome != CAL_STILL_RUNNING)
+		set_outcome(tasks, tasks->root_pid, ending->outcome, ending->code);
+	write_exits(tasks, UINT64_MAX);
+	free(tasks->exits.items);
+	cal_map_release(&tasks->exit_places);
 	cal_map_release(&tasks->processes);
 	cal_map_release(&tasks->threads);
 }

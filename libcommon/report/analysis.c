@@ -74,9 +74,11 @@ void cal_analysis_init(struct cal_analysis *analysis, const struct cal_report_se
 		.tables = profile->tables,
 		.side_count = settings->baselines.count ? CAL_SIDE_COUNT : 1,
 	};
+	uint64_t failure = cal_find_label(profile->tables, CAL_SIGNAL_LABEL, CAL_NUMBER_LABEL);
 	cal_array_each(sum, &profile->sums) {
 		analysis->dropped_keys |= cal_thread_at(profile->tables, sum->thread)->dropped_keys;
-		analysis->has_callers |= cal_stack_at(profile->tables, sum->stack)->caller != 0;
+		if (!failure || !cal_sum_label(profile, (size_t)(sum - profile->sums.items), failure, &(uint64_t){ 0 }))
+			analysis->has_callers |= cal_stack_at(profile->tables, sum->stack)->caller != 0;
 	}
 	analysis->has_callers &= !(analysis->dropped_keys & CAL_KEY_STACK);
 	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)

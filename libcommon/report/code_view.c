@@ -112,3 +112,29 @@ void cal_put_function(const struct cal_analysis *analysis, uint64_t function_key
 	cal_table_put_text(table, cal_string(analysis->tables, function->file));
 	cal_table_put_id(table, function->line);
 }
+
+uint64_t cal_function_key_at(const struct cal_analysis *analysis, uint64_t location)
+{
+	return cal_function_key_of_frame(analysis, cal_charged_frame(analysis, location));
+}
+
+void cal_put_module_and_name(const struct cal_analysis *analysis, uint64_t location, struct cal_view_table *table)
+{
+	const struct cal_function *function =
+		cal_naming_function(&analysis->naming, cal_function_key_at(analysis, location));
+	cal_table_put_text(table, cal_module_name(analysis->tables, function->module));
+	cal_table_put_text(table, cal_string(analysis->tables, function->name));
+}
+
+char *cal_variable_name(const struct cal_analysis *analysis, uint64_t id)
+{
+	const struct cal_tables *tables = analysis->tables;
+	const struct cal_location *location = cal_location_at(tables, id);
+	const struct cal_function *variable =
+		cal_function_at(tables, cal_frame_at(tables, cal_naming_frame(&analysis->naming, id))->function);
+	uint64_t offset = location->address - variable->address;
+	if (!variable->size)
+		return cal_format("%s+0x%lx", cal_module_name(tables, location->module), location->address);
+	return offset ? cal_format("%s+%lu", cal_string(tables, variable->name), offset)
+		      : cal_format("%s", cal_string(tables, variable->name));
+}

@@ -43,6 +43,15 @@ cal_expansion cal_expand_to_functions;
 uint64_t cal_charged_frame(const struct cal_analysis *analysis, uint64_t location);
 uint64_t cal_function_key_of_frame(const struct cal_analysis *analysis, uint64_t frame);
 
+// Both are of the function that a location's cost goes to.
+uint64_t cal_function_key_at(const struct cal_analysis *analysis, uint64_t location);
+void cal_put_module_and_name(const struct cal_analysis *analysis, uint64_t location, struct cal_view_table *table);
+
+// The variable at a location of data, with the offset into it. The caller frees it.
+char *cal_variable_name(const struct cal_analysis *analysis, uint64_t id);
+// Appends a name to a path, as the view of paths has them.
+void cal_path_append(struct cal_buffer *path, const char *name);
+
 extern const struct cal_column cal_function_columns[];
 void cal_put_function(const struct cal_analysis *analysis, uint64_t function_key, struct cal_view_table *table);
 

@@ -62,6 +62,8 @@ static void append_amount(struct cal_buffer *out, const struct cal_column *colum
 		cal_buffer_printf(out, "%.1f%%", number);
 	else if (column->type == CAL_TIME_COLUMN || (column->type == CAL_NUMBER_COLUMN && is_of_time))
 		cal_buffer_append_text(out, cal_text_duration(llround(number)).text);
+	else if (column->type == CAL_SIZE_COLUMN)
+		cal_buffer_printf(out, "%.1f MiB", number / (1 << 20));
 	else if (fabs(number) < 100 && number != round(number))
 		cal_buffer_printf(out, "%.*f", column->type == CAL_NUMBER_COLUMN ? 2 + (fabs(number) < 1) : 1, number);
 	else

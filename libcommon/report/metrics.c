@@ -17,8 +17,8 @@ static bool supersedes(const struct cal_metric *measured, const struct cal_metri
 
 static size_t rank_of(const char *name)
 {
-	static const char *const order[] = { CAL_SAMPLE_COUNT, CAL_CPU_TIME, "wall_ns",
-					     "blocked_ns",     "calls",	     "instructions" };
+	static const char *const order[] = { CAL_SAMPLE_COUNT, CAL_CPU_TIME,   CAL_WALL_TIME,
+					     CAL_BLOCKED_TIME, CAL_CALL_COUNT, "instructions" };
 	size_t rank = 0;
 	while (rank < CAL_COUNT(order) && strcmp(name, order[rank]) != 0)
 		rank++;
@@ -62,27 +62,29 @@ static char *distinct_name(const struct cal_tables *tables, const struct cal_met
 	return cal_buffer_text(&name);
 }
 
-enum purpose {
-	FOR_CODE,
-	FOR_TASKS,
-	FOR_INTERVALS
-};
-
 static bool is_named(const struct cal_tables *tables, const struct cal_metric *row, const char *name)
 {
 	return !strcmp(cal_string(tables, row->name), name);
 }
 
-static bool is_wanted(const struct cal_profile *profile, const struct cal_metric *row, enum purpose purpose)
+struct purpose {
+	bool is_for_tasks;
+	const char *variant; // of metrics that stand apart; or NULL
+};
+
+static bool is_wanted(const struct cal_profile *profile, const struct cal_metric *row, struct purpose purpose)
 {
 	const struct cal_tables *tables = profile->tables;
-	if (purpose == FOR_INTERVALS)
-		return cal_is_by_interval(tables, row);
+	const char *variant = cal_string(tables, row->variant);
+	if (purpose.variant)
+		return !strcmp(variant, purpose.variant);
+	if (cal_stands_apart(tables, row) && (!purpose.is_for_tasks || strcmp(variant, CAL_INTERVAL_VARIANT) != 0))
+		return false;
 	if (row->combine != CAL_SUM || is_named(tables, row, CAL_INTERVAL_TIME) ||
 	    (row->nature == CAL_SCALED && row->variant))
 		return false;
-	if (purpose == FOR_CODE)
-		return !cal_is_total(row) && !cal_is_by_interval(tables, row);
+	if (!purpose.is_for_tasks)
+		return !cal_is_total(row);
 	cal_array_each(other, &profile->series)
 		if (supersedes(cal_metric_at(profile->tables, other->metric), row))
 			return false;
@@ -179,7 +181,7 @@ static void find_formulas(const struct cal_tables *tables, struct cal_metrics *m
 	}
 }
 
-static void collect(const struct cal_profile *profile, size_t side_count, enum purpose purpose,
+static void collect(const struct cal_profile *profile, size_t side_count, struct purpose purpose,
 		    struct cal_metrics *metrics)
 {
 	struct cal_tables *tables = profile->tables;
@@ -214,12 +216,13 @@ static void collect(const struct cal_profile *profile, size_t side_count, enum p
 
 void cal_metrics_of_code(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out)
 {
-	collect(profile, side_count, FOR_CODE, out);
+	collect(profile, side_count, (struct purpose){ 0 }, out);
 }
 
-void cal_metrics_of_intervals(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out)
+void cal_metrics_apart(const struct cal_profile *profile, size_t side_count, const char *variant,
+		       struct cal_metrics *out)
 {
-	collect(profile, side_count, FOR_INTERVALS, out);
+	collect(profile, side_count, (struct purpose){ .variant = variant }, out);
 }
 
 void cal_metrics_of_sums(const struct cal_profile *profile, const struct cal_metrics *all,
@@ -338,7 +341,7 @@ static void fill_slot(const struct cal_profile *profile, struct cal_metrics *met
 void cal_metrics_of_tasks(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out,
 			  struct cal_numbers *by_thread, struct cal_numbers *by_run)
 {
-	collect(profile, side_count, FOR_TASKS, out);
+	collect(profile, side_count, (struct purpose){ .is_for_tasks = true }, out);
 	cal_array_extend(by_thread, (cal_count(profile->tables, CAL_THREADS) + 1) * out->slot_count);
 	cal_array_extend(by_run, (cal_count(profile->tables, CAL_RUNS) + 1) * out->slot_count);
 	for (size_t index = 0; index < out->count; index++)

@@ -48,8 +48,9 @@ void cal_metrics_of_code(const struct cal_profile *profile, size_t side_count, s
 void cal_metrics_of_tasks(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out,
 			  struct cal_numbers *by_thread, struct cal_numbers *by_run);
 
-// The metrics that were read at intervals.
-void cal_metrics_of_intervals(const struct cal_profile *profile, size_t side_count, struct cal_metrics *out);
+// The metrics that stand apart by this variant.
+void cal_metrics_apart(const struct cal_profile *profile, size_t side_count, const char *variant,
+		       struct cal_metrics *out);
 // Those of `all` that some of these sums have, with their totals there.
 void cal_metrics_of_sums(const struct cal_profile *profile, const struct cal_metrics *all,
 			 const struct cal_numbers *sums, struct cal_metrics *out);

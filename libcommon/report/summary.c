@@ -164,6 +164,7 @@ static void describe_sampling(const struct summary *summary)
 	static const char *const levels[] = { "user and kernel code", "user code only", "kernel code only" };
 	const struct cal_tables *tables = summary->tables;
 	CAL_SCOPED(phrases) kinds = { 0 };
+	CAL_SCOPED(cal_map) clocked_runs = { 0 }; // whose other times are parts of the wall time
 	cal_array_each(id, &summary->rows[CAL_MEASURES]) {
 		const struct cal_measure *measure = cal_measure_at(tables, *id);
 		const struct cal_metric *metric = cal_metric_at(tables, measure->metric);
@@ -172,7 +173,15 @@ static void describe_sampling(const struct summary *summary)
 		const char *name = cal_string(tables, metric->name);
 		const char *measurement = cal_string(tables, cal_run_at(tables, measure->run)->measurement);
 		const char *level = levels[metric->privilege];
-		if (measure->period && !strcmp(name, CAL_CPU_TIME))
+		if (!strcmp(name, CAL_WALL_TIME))
+			cal_map_set(&clocked_runs, measure->run, true);
+		if (measure->period && !strcmp(name, CAL_WALL_TIME))
+			add_phrase(&kinds, "every thread, running or not, at up to %.0f Hz (%s)",
+				   1e9 / (double)measure->period, measurement);
+		else if (cal_map_get(&clocked_runs, measure->run) &&
+			 !strcmp(cal_string(tables, metric->unit), CAL_NANOSECONDS))
+			continue;
+		else if (measure->period && !strcmp(name, CAL_CPU_TIME))
 			add_phrase(&kinds, "CPU time at %.*f Hz in %s (%s)", measure->period > CAL_NS_PER_S / 10,
 				   1e9 / (double)measure->period, level, measurement);
 		else if (measure->period == 1)
@@ -305,7 +314,7 @@ static void warn_of_gaps(const struct summary *summary, const uint64_t *weights,
 	double generated = 0;
 	for (uint64_t id = 1; id <= cal_count(tables, CAL_MODULES); id++)
 		generated +=
-			cal_module_at(tables, id)->kind == CAL_UNKNOWN_MODULE ? 100 * (double)weights[id] / whole : 0;
+			!strcmp(cal_module_name(tables, id), CAL_UNKNOWN_NAME) ? 100 * (double)weights[id] / whole : 0;
 	if (generated >= NOTABLE_PERCENT)
 		say(summary, "No names", "%.0f%% is in code that is in no file, such as what a JIT compiler generates",
 		    generated);
@@ -375,7 +384,8 @@ static void warn_of_hidden_metrics(const struct summary *summary)
 {
 	cal_array_each(series, &summary->analysis->profile->series) {
 		const struct cal_metric *metric = cal_metric_at(summary->tables, series->metric);
-		if (metric->combine != CAL_SUM && series->side == summary->side)
+		if (metric->combine != CAL_SUM && !cal_stands_apart(summary->tables, metric) &&
+		    series->side == summary->side)
 			say(summary, "Not shown", "%s, which does not add up",
 			    cal_string(summary->tables, metric->name));
 	}
@@ -400,9 +410,14 @@ static void warn_of_scaling(const struct summary *summary)
 
 static void warn_of_survivors(const struct summary *summary)
 {
+	bool has_ended = false;
+	cal_array_each(facts, &summary->analysis->runs[CAL_CURRENT])
+		has_ended |=
+			facts->ending && (facts->ending->outcome == CAL_EXITED || facts->ending->outcome == CAL_KILLED);
 	uint64_t count = 0;
 	cal_each_row(exit, exit, summary->tables, CAL_EXITS)
-		count += exit->outcome == CAL_STILL_RUNNING && cal_process_at(summary->tables, exit->process)->parent;
+		count += exit->outcome == CAL_STILL_RUNNING && cal_process_at(summary->tables, exit->process)->parent &&
+			 has_ended;
 	if (count && !cal_is_comparison(summary->analysis))
 		say(summary, "Unfinished", "%s other process%s still running when the recording ended",
 		    count_text(count).text, count > 1 ? "es were" : " was");

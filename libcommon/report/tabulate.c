@@ -232,6 +232,12 @@ static void add_figure_column(const struct tabulating *state, struct figure figu
 		.title = cal_table_keep(table, "%s%s%s", titles[figure.aspect], figure.is_total ? "total " : "", stem),
 		.is_change = figure.aspect == DELTA,
 	};
+	for (size_t i = 0; i < state->key_count; i++) { // a process has a wall time of its own
+		if (!strcmp(table->columns.items[i].name, metric->name)) {
+			column.name = cal_table_keep(table, "%s:%s", column.name, nature);
+			column.title = cal_table_keep(table, "%s of threads", column.title);
+		}
+	}
 	cal_array_push(&table->columns, column);
 }
 

@@ -70,11 +70,11 @@ static void expand_to_names(void *context, uint64_t location, struct cal_numbers
 					  ?: cal_string_id(view->analysis->tables, CAL_UNKNOWN_NAME);
 }
 
-static void append_name(struct cal_buffer *path, const struct cal_tables *tables, uint64_t item)
+void cal_path_append(struct cal_buffer *path, const char *name)
 {
 	cal_buffer_append(path, ";", path->count > 0);
 	size_t start = path->count;
-	cal_buffer_append_text(path, item == CAL_TRUNCATED_ITEM ? CAL_TRUNCATED_NAME : cal_string(tables, item));
+	cal_buffer_append_text(path, name);
 	for (char *at = cal_buffer_text(path) + start; (at = strchr(at, ';'));)
 		*at = ',';
 }
@@ -98,8 +98,11 @@ static void put_path(struct cal_code_view *view, struct cal_tally_key key, struc
 	     node = key.other ? caller_past_recursion(nodes, node) : nodes[node].parent)
 		cal_array_push(&items, nodes[node].item);
 	cal_buffer_append_text(&path, nodes[node].item ? "..." : "");
-	while (items.count)
-		append_name(&path, view->analysis->tables, items.items[--items.count]);
+	while (items.count) {
+		uint64_t item = items.items[--items.count];
+		cal_path_append(&path, item == CAL_TRUNCATED_ITEM ? CAL_TRUNCATED_NAME
+								  : cal_string(view->analysis->tables, item));
+	}
 	cal_table_put_text(table, cal_buffer_text(&path));
 }
 

@@ -3,23 +3,10 @@
 
 #include "label_view.h"
 
-static uint64_t function_key_at(const struct cal_analysis *analysis, uint64_t location)
-{
-	return cal_function_key_of_frame(analysis, cal_charged_frame(analysis, location));
-}
-
-static void put_module_and_name(const struct cal_analysis *analysis, uint64_t location, struct cal_view_table *table)
-{
-	const struct cal_function *function =
-		cal_naming_function(&analysis->naming, function_key_at(analysis, location));
-	cal_table_put_text(table, cal_module_name(analysis->tables, function->module));
-	cal_table_put_text(table, cal_string(analysis->tables, function->name));
-}
-
 static bool key_of_data(struct cal_analysis *analysis, const struct cal_labelled *labelled,
 			uint64_t key[static CAL_ITEM_WIDTH])
 {
-	key[0] = labelled->values[0] ? function_key_at(analysis, labelled->values[0]) : 0;
+	key[0] = labelled->values[0] ? cal_function_key_at(analysis, labelled->values[0]) : 0;
 	key[1] = labelled->values[1];
 	return key[0] || key[1];
 }
@@ -28,7 +15,7 @@ static void put_data(struct cal_analysis *analysis, const struct cal_labelled *l
 {
 	cal_table_put_text(table, labelled->values[0] ? "variable" : "region");
 	if (labelled->values[0]) {
-		put_module_and_name(analysis, labelled->values[0], table);
+		cal_put_module_and_name(analysis, labelled->values[0], table);
 	} else {
 		cal_table_put_text(table, "");
 		cal_table_put_text(table, cal_string(analysis->tables, labelled->values[1]));
@@ -101,10 +88,10 @@ static bool key_of_arc(struct cal_analysis *analysis, const struct cal_labelled 
 
 static void put_arc(struct cal_analysis *analysis, const struct cal_labelled *labelled, struct cal_view_table *table)
 {
-	put_module_and_name(analysis, labelled->location, table);
+	cal_put_module_and_name(analysis, labelled->location, table);
 	cal_table_put_address(table, cal_location_at(analysis->tables, labelled->location)->address);
 	cal_table_put_address(table, cal_location_at(analysis->tables, labelled->values[0])->address);
-	put_module_and_name(analysis, labelled->values[0], table);
+	cal_put_module_and_name(analysis, labelled->values[0], table);
 }
 
 struct cal_error *cal_build_arcs(struct cal_analysis *analysis, const struct cal_cut *cut, struct cal_view_table *table)

@@ -1,14 +1,15 @@
 // The views of runs, processes, executables and threads.
 #include "views.h"
 
+#include <signal.h>
+
 #include "cal/text.h"
 #include "groups.h"
 
-#define EXIT_STATUS_COLUMN(importance)                                                                  \
-	{                                                                                               \
-		"exit_status", CAL_ID_COLUMN, importance,                                               \
-			.title = "status",                                                              \
-			.meaning = "as a shell reports it; known only for the program that was started" \
+#define EXIT_STATUS_COLUMN(importance)                                                                             \
+	{                                                                                                          \
+		"exit_status", CAL_ID_COLUMN, importance,                                                          \
+			.title = "status", .meaning = "as a shell reports it; empty where it could not be learned" \
 	}
 #define WALL_COLUMN(text)                                                                   \
 	{                                                                                   \
@@ -82,6 +83,7 @@ struct task_view {
 	struct cal_groups groups;
 	struct cal_tally tally;
 	struct cal_numbers details; // the view's own, by process or by group
+	struct cal_map treatments;  // by process
 };
 
 static void task_view_init(struct task_view *view, struct cal_analysis *analysis, enum cal_grouping grouping)
@@ -103,10 +105,13 @@ static void task_view_release(struct task_view *view)
 	cal_groups_release(&view->groups);
 	cal_tally_release(&view->tally);
 	free(view->details.items);
+	cal_map_release(&view->treatments);
 }
 
 static uint64_t process_of(const struct task_view *view, uint64_t group)
 {
+	if (group >= view->groups.threads.count)
+		return cal_handling_at(view->analysis->tables, group - view->groups.threads.count + 1)->process;
 	return cal_thread_at(view->analysis->tables, view->groups.threads.items[group])->process;
 }
 
@@ -114,7 +119,7 @@ static const struct cal_column process_columns[] = {
 	CAL_PID_COLUMN,
 	{ "ppid", CAL_ID_COLUMN, CAL_DETAIL, .meaning = "its parent's id" },
 	CAL_COMMAND_COLUMN,
-	EXIT_STATUS_COLUMN(CAL_DETAIL),
+	EXIT_STATUS_COLUMN(CAL_WELCOME),
 	{ "origin", CAL_TAG_COLUMN, CAL_DETAIL,
 	  .meaning = "root, fork or exec; or unattributed, for CPU time of no known process" },
 	{ "executable", CAL_FILE_COLUMN, CAL_FOR_PROGRAMS, .meaning = "the file that it ran" },
@@ -122,6 +127,8 @@ static const struct cal_column process_columns[] = {
 	{ "start_ns", CAL_TIME_COLUMN, CAL_DETAIL, .title = "start",
 	  .meaning = "when it started, from the start of the run" },
 	WALL_COLUMN("how long it lived, or was measured"),
+	{ "handling", CAL_TAG_COLUMN, CAL_WELCOME,
+	  .meaning = "what the recorder's -p made of it: measure, track or ignore" },
 	{ 0 },
 };
 
@@ -130,18 +137,22 @@ static void put_process(void *context, struct cal_tally_key key, struct cal_view
 	const struct task_view *view = context;
 	const struct cal_tables *tables = view->analysis->tables;
 	uint64_t id = process_of(view, key.group);
-	bool is_own = cal_group_is_individual(view->analysis, &view->groups, key.group);
+	bool is_own = key.group >= view->groups.threads.count ||
+		      cal_group_is_individual(view->analysis, &view->groups, key.group);
 	const struct cal_process *process = cal_process_at(tables, is_own ? id : 0);
 	const struct cal_exit *exit = cal_exit_at(tables, is_own ? view->details.items[id] : 0);
 	cal_table_put_id(table, process->pid);
 	cal_table_put_id(table, process->ppid);
 	cal_put_command(view->analysis, id, is_own, table);
-	cal_table_put_number(table, cal_exit_status(exit->outcome, exit->code));
+	double status = cal_exit_status(exit->outcome, exit->code);
+	cal_table_put_number(table, table->is_brief && status == 0 ? NAN : status);
 	cal_table_put_text(table, is_own ? cal_origin_names[process->origin] : "");
 	cal_table_put_text(table, cal_string(tables, process->executable));
 	put_uuid(tables, process->run, table);
 	cal_table_put_number(table, process->pid ? (double)process->start_ns : NAN);
 	cal_table_put_number(table, exit->process ? (double)exit->end_ns - (double)process->start_ns : NAN);
+	uint64_t treatment = is_own ? cal_map_get(&view->treatments, id) : 0;
+	cal_table_put_text(table, !table->is_brief || view->treatments.count ? cal_treatment_names[treatment] : "");
 }
 
 // The busiest processes with their ancestors. Ids rise with time, and a parent's is below its child's.
@@ -190,6 +201,10 @@ static struct cal_error *tabulate_tree(struct task_view *view, struct cal_tabula
 	}
 	cal_array_each(row, &rows)
 		members[process_of(view, *row)].is_shown = true;
+	size_t failed_count = 0;
+	cal_each_row(exit, exit, tables, CAL_EXITS)
+		if (exit->outcome == CAL_KILLED && exit->code != SIGPIPE && failed_count++ < how.cut.top)
+			members[exit->process].is_shown = true;
 	rows.count = 0;
 	list_family(tables, members, &rows, table);
 
@@ -208,6 +223,21 @@ static bool has_process_tree(const struct cal_analysis *analysis)
 	       !(analysis->dropped_keys & CAL_KEY_PROCESS);
 }
 
+// A process that was not measured has no threads. Its row comes after the groups, with no values.
+static void add_unmeasured(struct task_view *view)
+{
+	struct cal_tables *tables = view->analysis->tables;
+	for (uint64_t id = 1; id <= cal_count(tables, CAL_HANDLINGS) && !cal_is_comparison(view->analysis); id++) {
+		struct cal_handling handling = *cal_handling_at(tables, id);
+		cal_map_set(&view->treatments, handling.process, handling.treatment ?: CAL_TRACK);
+		uint64_t *slots = cal_tally_own(
+			&view->tally,
+			cal_tally_row(&view->tally,
+				      (struct cal_tally_key){ .group = view->groups.threads.count + id - 1 }));
+		memset(slots, 0xff, view->tally.metrics->slot_count * sizeof(*slots));
+	}
+}
+
 struct cal_error *cal_build_processes(struct cal_analysis *analysis, const struct cal_cut *cut,
 				      struct cal_view_table *table)
 {
@@ -215,6 +245,7 @@ struct cal_error *cal_build_processes(struct cal_analysis *analysis, const struc
 		return NULL;
 	CAL_SCOPED(task_view) view;
 	task_view_init(&view, analysis, CAL_BY_PROCESS);
+	add_unmeasured(&view);
 	cal_array_extend(&view.details, cal_count(analysis->tables, CAL_PROCESSES) + 1);
 	for (uint64_t id = 1; id <= cal_count(analysis->tables, CAL_EXITS); id++)
 		view.details.items[cal_exit_at(analysis->tables, id)->process] = id;

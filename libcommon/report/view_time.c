@@ -139,7 +139,7 @@ struct cal_error *cal_build_trace(struct cal_analysis *analysis, const struct ca
 static struct cal_error *list_intervals(struct sequence *sequence, size_t *length, struct cal_view_table *table)
 {
 	const struct cal_analysis *analysis = sequence->analysis;
-	cal_metrics_of_intervals(analysis->profile, analysis->side_count, &sequence->metrics);
+	cal_metrics_apart(analysis->profile, analysis->side_count, CAL_INTERVAL_VARIANT, &sequence->metrics);
 	if (cal_metrics_find(&sequence->metrics, analysis->tables, CAL_INTERVAL_TIME, length) &&
 	    sequence->metrics.items[*length].series[CAL_CURRENT])
 		CAL_TRY(list_moments(sequence, sequence->metrics.items[*length].series[CAL_CURRENT], table));

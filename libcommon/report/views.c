@@ -2,6 +2,11 @@
 
 static const struct cal_view all_views[] = {
 	{ "runs", "Runs", cal_build_runs, 0, 10, 0, 0 },
+	{ "failures", "Failures", cal_build_failures, CAL_KEY_STACK, 3, 0, CAL_NEEDS_NAMES },
+	{ "stacks", "Stacks", cal_build_stacks, CAL_KEY_STACK, 0, 0, CAL_NEEDS_NAMES | CAL_CAN_BE_MAIN },
+	{ "cpus", "CPUs", cal_build_cpus, 0, 16, 0, 0 },
+	{ "syscalls", "System calls", cal_build_syscalls, 0, 20, 0, CAL_CAN_BE_MAIN },
+	{ "callers", "Their callers", cal_build_callers, CAL_KEY_STACK, 15, 0, CAL_NEEDS_NAMES },
 	{ "counters", "Counters", cal_build_counters, 0, 0, 0, CAL_CAN_BE_MAIN },
 	{ "rates", "Per second, over the intervals", cal_build_rates, CAL_KEY_TIME, 0, 0, 0 },
 	{ "timeline", "Over time", cal_build_timeline, CAL_KEY_TIME, 20, 0, CAL_CAN_BE_MAIN },
@@ -16,6 +21,8 @@ static const struct cal_view all_views[] = {
 	{ "instructions", "Instructions", cal_build_instructions, CAL_KEY_LOCATION, 15, 0.1, CAL_NEEDS_NAMES },
 	{ "callgraph", "Calls", cal_build_callgraph, CAL_KEY_STACK, 15, 0.1, CAL_NEEDS_NAMES },
 	{ "paths", "Call paths", cal_build_paths, CAL_KEY_STACK, 6, 0.5, CAL_NEEDS_NAMES },
+	{ "waits", "Waits", cal_build_waits, CAL_KEY_STACK, 10, 0.5, CAL_NEEDS_NAMES | CAL_CAN_BE_MAIN },
+	{ "memory", "Memory", cal_build_memory, 0, 8, 0, 0 },
 	{ "arcs", "Branches", cal_build_arcs, CAL_KEY_LOCATION, 15, 0.1, CAL_NEEDS_NAMES | CAL_CAN_BE_MAIN },
 	{ "data", "Data", cal_build_data, CAL_KEY_LOCATION, 15, 0.1, CAL_NEEDS_NAMES | CAL_CAN_BE_MAIN },
 	{ "levels", "Where data was found", cal_build_levels, 0, 0, 0, 0 },

@@ -40,6 +40,9 @@ const char *cal_views_main(const struct cal_analysis *analysis);
 cal_view_builder cal_build_counters, cal_build_rates, cal_build_timeline, cal_build_trace;
 // Of labels.
 cal_view_builder cal_build_data, cal_build_levels, cal_build_arcs;
+cal_view_builder cal_build_waits, cal_build_syscalls, cal_build_callers, cal_build_cpus;
+// Of single stacks, and of memory.
+cal_view_builder cal_build_stacks, cal_build_failures, cal_build_memory;
 // Of tasks.
 cal_view_builder cal_build_runs, cal_build_processes, cal_build_executables, cal_build_threads;
 

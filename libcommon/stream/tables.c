@@ -5,6 +5,7 @@
 const char *const cal_nature_names[] = { "sampled", "measured", "exact", "scaled", "simulated", NULL };
 const char *const cal_privilege_names[] = { "all", "user", "kernel", NULL };
 const char *const cal_origin_names[] = { "root", "fork", "exec", "unattributed", NULL };
+const char *const cal_treatment_names[] = { "measure", "track", "ignore", NULL };
 static const char *const combine_names[] = { "sum", "maximum", "last", NULL };
 static const char *const label_types[] = { "number", "string", "location", NULL };
 static const char *const module_kinds[] = { "unknown", "elf", "unread", "kernel", NULL };
@@ -71,6 +72,7 @@ const struct cal_schema cal_schemas[CAL_TABLE_COUNT] = {
 		ID(run, CAL_RUNS), ID(metric, CAL_METRICS), NUMBER(value)),
 	[CAL_FORMULAS] = TABLE("formulas", formula,
 		ID(run, CAL_RUNS), STRING(name), STRING(numerator), STRING(denominator), NUMBER(factor)),
+	[CAL_HANDLINGS] = TABLE("handlings", handling, ID(process, CAL_PROCESSES), CHOICE(treatment, cal_treatment_names)),
 };
 // clang-format on
 
@@ -102,6 +104,16 @@ uint64_t cal_bytes_id(struct cal_tables *tables, const void *data, size_t size)
 uint64_t cal_string_id(struct cal_tables *tables, const char *text)
 {
 	return cal_bytes_id(tables, text, strlen(text));
+}
+
+bool cal_stands_apart(const struct cal_tables *tables, const struct cal_metric *metric)
+{
+	static const char *const variants[] = { CAL_INTERVAL_VARIANT, CAL_CPU_VARIANT, CAL_MEMORY_VARIANT,
+						CAL_FAILURE_VARIANT };
+	for (size_t i = 0; i < CAL_COUNT(variants) && metric->variant; i++)
+		if (!strcmp(cal_string(tables, metric->variant), variants[i]))
+			return true;
+	return false;
 }
 
 size_t cal_batch_columns(struct cal_batch *batch, uint64_t **columns[static CAL_MAX_BATCH_COLUMNS])

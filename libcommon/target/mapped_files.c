@@ -102,7 +102,7 @@ static bool has_file(const char *path)
 	return path[0] == '/' || !strcmp(path, CAL_VDSO_PATH);
 }
 
-static char *without_deletion_mark(const char *path)
+char *cal_path_without_deletion_mark(const char *path)
 {
 	static const char mark[] = " (deleted)";
 	size_t length = strlen(path);
@@ -115,7 +115,7 @@ struct cal_mapped_file *cal_mapped_file_acquire(struct cal_mapped_files *files, 
 {
 	if (!has_file(notice->path))
 		return NULL;
-	CAL_AUTO_FREE char *path = without_deletion_mark(notice->path);
+	CAL_AUTO_FREE char *path = cal_path_without_deletion_mark(notice->path);
 	struct cal_identity build_id = cal_identity_of_build_id(notice->build_id);
 
 	// With no build id in the notice, only the file itself can tell whether it has been seen before.

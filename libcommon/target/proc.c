@@ -1,15 +1,76 @@
-// Facts from /proc, and from the processor.
-#include "cal/target.h"
+#include "cal/proc.h"
 
 #include <cpuid.h>
+#include <dirent.h>
 #include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
 
 #include "cal/cursor.h"
 #include "cal/file.h"
 
 enum {
-	MAX_FILE_SIZE = 1 << 20
+	MAX_FILE_SIZE = 256 << 20,
+	YAMA_DESCENDANTS_ONLY = 1
 };
+
+static char *path_of(pid_t tid, const char *name)
+{
+	return cal_format("/proc/%d/task/%d/%s", tid, tid, name);
+}
+
+bool cal_proc_read(pid_t tid, const char *name, struct cal_buffer *contents)
+{
+	CAL_AUTO_FREE char *path = path_of(tid, name);
+	contents->count = 0;
+	return cal_read_file(path, MAX_FILE_SIZE, contents);
+}
+
+int cal_proc_open(pid_t tid, const char *name)
+{
+	CAL_AUTO_FREE char *path = path_of(tid, name);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+char *cal_proc_link(pid_t tid, const char *name)
+{
+	CAL_AUTO_FREE char *path = path_of(tid, name);
+	char target[PATH_MAX];
+	ssize_t length = readlink(path, target, sizeof(target));
+	return cal_format("%.*s", (int)CAL_MAX(length, 0), target);
+}
+
+static uint64_t read_field(struct cal_buffer *status, const char *field, int base)
+{
+	CAL_AUTO_FREE char *label = cal_format("\n%s:", field);
+	const char *line = strstr(cal_buffer_text(status), label);
+	const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+	return last ? strtoull(last, NULL, base) : 0;
+}
+
+uint64_t cal_status_field(struct cal_buffer *status, const char *field)
+{
+	return read_field(status, field, 10);
+}
+
+bool cal_proc_ignores(pid_t tid, int signal_number)
+{
+	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
+	cal_proc_read(tid, "status", &status);
+	bool is_harmless = signal_number == SIGCHLD || signal_number == SIGURG || signal_number == SIGWINCH ||
+			   signal_number == SIGCONT;
+	uint64_t ignored = is_harmless ? ~read_field(&status, "SigCgt", 16) : read_field(&status, "SigIgn", 16);
+	return ignored >> (signal_number - 1) & 1;
+}
+
+uint64_t cal_proc_status(pid_t tid, const char *field)
+{
+	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
+	cal_proc_read(tid, "status", &status);
+	return cal_status_field(&status, field);
+}
 
 bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command)
 {
@@ -26,9 +87,8 @@ bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns)
 
 uint64_t cal_proc_random_bytes(pid_t tid)
 {
-	CAL_AUTO_FREE char *path = cal_format("/proc/%d/auxv", tid);
 	CAL_AUTO_ARRAY struct cal_buffer vector = { 0 };
-	cal_read_file(path, MAX_FILE_SIZE, &vector);
+	cal_proc_read(tid, "auxv", &vector);
 	for (struct cal_cursor cursor = cal_cursor_over(cal_buffer_bytes(&vector)); cal_cursor_left(&cursor);) {
 		uint64_t type = cal_cursor_u64(&cursor);
 		uint64_t value = cal_cursor_u64(&cursor);
@@ -38,14 +98,61 @@ uint64_t cal_proc_random_bytes(pid_t tid)
 	return 0;
 }
 
-uint64_t cal_proc_status(pid_t tid, const char *field)
+static void list_ids(const char *path, struct cal_numbers *ids)
 {
-	CAL_AUTO_FREE char *path = cal_format("/proc/%d/status", tid);
-	CAL_AUTO_FREE char *label = cal_format("\n%s:", field);
-	CAL_AUTO_ARRAY struct cal_buffer text = { 0 };
-	const char *line = cal_read_file(path, MAX_FILE_SIZE, &text) ? strstr(cal_buffer_text(&text), label) : NULL;
-	const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-	return last ? strtoull(last, NULL, 10) : 0;
+	DIR *directory = opendir(path);
+	if (!directory)
+		return;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (strtoull(entry->d_name, NULL, 10))
+			cal_array_push(ids, strtoull(entry->d_name, NULL, 10));
+	closedir(directory);
+}
+
+void cal_proc_list_processes(struct cal_numbers *pids)
+{
+	list_ids("/proc", pids);
+}
+
+void cal_proc_list_threads(pid_t pid, struct cal_numbers *tids)
+{
+	CAL_AUTO_FREE char *path = cal_format("/proc/%d/task", pid);
+	list_ids(path, tids);
+}
+
+bool cal_proc_is_alive(pid_t tid)
+{
+	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
+	return cal_proc_read(tid, "status", &status) && !strstr(cal_buffer_text(&status), "\nState:\tZ") &&
+	       !strstr(cal_buffer_text(&status), "\nState:\tX");
+}
+
+struct cal_error *cal_proc_explain(pid_t pid, bool traces)
+{
+	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
+	if (!cal_proc_read(pid, "status", &status) ||
+	    (!cal_proc_is_alive(pid) && cal_status_field(&status, "Threads") <= 1))
+		return cal_fail("process %d has exited", pid);
+	uint64_t tracer = cal_status_field(&status, "TracerPid");
+	if (traces && tracer)
+		return cal_fail(
+			"process %d is already traced, by %lu; scgprof, fprof and ecount do not need to trace it", pid,
+			cal_proc_status((pid_t)tracer, "Tgid") ?: tracer);
+	if (geteuid() && cal_status_field(&status, "Uid") != geteuid())
+		return cal_fail("process %d belongs to another user (uid %lu); run as that user, or as root", pid,
+				cal_status_field(&status, "Uid"));
+	if (!cal_status_field(&status, "VmSize") && cal_proc_is_alive(pid))
+		return traces ? cal_fail("process %d is a thread of the kernel", pid) : NULL;
+	if (geteuid() && !cal_proc_random_bytes(pid) && cal_proc_is_alive(pid))
+		return cal_fail(
+			"process %d has changed its privileges or made itself undumpable, so only root may watch it",
+			pid);
+	int64_t yama = cal_read_number("/proc/sys/kernel/yama/ptrace_scope", 0);
+	if (traces && yama >= YAMA_DESCENDANTS_ONLY)
+		return cal_fail("kernel.yama.ptrace_scope is %ld, which forbids tracing process %d; run as root, or "
+				"set it to 0",
+				yama, pid);
+	return NULL;
 }
 
 // Reading /proc/cpuinfo can take 20 ms, while the kernel measures each CPU's frequency.

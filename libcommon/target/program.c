@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -88,12 +89,19 @@ static struct cal_error *explain(const char *name, int cause)
 	return cal_error_new(CAL_ERROR_NOT_FOUND, "%s: not found in PATH; for the one here, write ./%s", name, name);
 }
 
-struct cal_error *cal_program_create(struct cal_program *program, const char *const *argv, int output, pid_t *pid)
+struct cal_error *cal_program_create(struct cal_program *program, const char *const *argv, int output, pid_t tracer,
+				     pid_t *pid)
 {
 	program->name = argv[0];
 	*pid = program->pid = cal_fork_connected(SOCK_STREAM, &program->socket);
+	if (!program->pid && tracer) { // Yama allows only ancestors otherwise
+		prctl(PR_SET_PTRACER, tracer);
+		cal_write_all(program->socket, "", 1);
+	}
 	if (!program->pid)
 		execute(program, argv, output, program->socket);
+	if (program->pid > 0 && tracer)
+		cal_read_all(program->socket, &(char){ 0 }, 1);
 	return program->pid < 0 ? cal_fail_errno("cannot start a process") : NULL;
 }
 
@@ -153,6 +161,14 @@ bool cal_program_outwait(struct cal_program *program, int descriptor)
 			return false;
 	}
 	return true;
+}
+
+bool cal_program_idle(struct cal_program *program, int descriptor)
+{
+	while (!cal_program_was_interrupted(program))
+		if (await(program, descriptor))
+			return true;
+	return false;
 }
 
 bool cal_program_was_interrupted(struct cal_program *program)

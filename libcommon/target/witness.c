@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cal/file.h"
-#include "cal/target.h"
+#include "cal/proc.h"
 #include "cal/workers.h"
 
 // pkill and killall must not take the witness for the tool: it would vouch for a signal that the program never got.

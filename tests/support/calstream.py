@@ -29,6 +29,7 @@ TABLES = {
     "omissions": "run metric value",
     "totals": "run metric value",
     "formulas": "run name$ numerator$ denominator$ factor",
+    "handlings": "process treatment",
 }
 SAMPLED, MEASURED, EXACT = 0, 1, 2
 

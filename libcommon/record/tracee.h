@@ -1,0 +1,89 @@
+// One thread under ptrace: its registers, its stack, and what an interruption does to its system calls.
+#pragma once
+
+#include <sys/user.h>
+
+#include "chunk.h"
+
+// A system call that a thread is blocked in. The number is -1 for a wait outside any.
+struct cal_blocked_call {
+	int64_t number;
+	uint64_t arguments[6];
+	uint64_t stack_pointer;
+	uint64_t program_counter;
+};
+
+// What the poller keeps.
+struct cal_watch {
+	int statistics; // descriptors under /proc, or -1
+	int call_file;
+	uint64_t looked_ns;
+	uint64_t cpu_ns;
+	uint64_t delay_ns;
+	uint64_t turns; // on a CPU
+
+	// Time that has passed, and that the next stack of its kind stands for.
+	struct cal_wall_times owed_running;
+	uint64_t blocked_looks;
+	int64_t owed_blocked_ns; // negative when time has turned out to be runnable
+	uint64_t paid_ns;
+
+	bool is_fresh; // it was there before us, and has not been looked at
+	bool is_blocked;
+	bool was_woken;		   // by us, for its registers
+	uint64_t blocked_since_ns; // at the latest; 0 if it already was when we came
+	struct cal_blocked_call call;
+	uint64_t thread_data; // its address, as last seen
+};
+
+struct cal_tracee {
+	pid_t pid;
+	pid_t tid;
+	bool is_interrupted; // and has not stopped yet
+	bool has_ended;
+	bool maps_code;		 // in the system call that it is in
+	uint64_t main_stack_top; // 0 until needed
+	uint64_t named_ns;
+
+	// A call that we have restarted with what was left of its timeout.
+	bool is_shortened;
+	uint64_t timeout_ms;  // as it was
+	uint64_t deadline_ns; // 0 unless it may be restarted again
+	// A transfer that we have cut short and are completing: the registers at its first return.
+	bool is_completing;
+	struct user_regs_struct cut_short;
+
+	struct cal_watch watch;
+};
+
+static inline struct cal_kernel_record cal_tracee_record(const struct cal_tracee *tracee, uint32_t type)
+{
+	return (struct cal_kernel_record){ .type = type,
+					   .time_ns = cal_monotonic_ns(),
+					   .misc = PERF_RECORD_MISC_USER,
+					   .pid = (uint32_t)tracee->pid,
+					   .tid = (uint32_t)tracee->tid };
+}
+
+// Returns how many bytes could be read.
+size_t cal_tracee_read(const struct cal_tracee *tracee, uint64_t address, void *data, size_t size);
+
+// Gives a sample the registers, and up to `limit` bytes of the stack. They lie in `storage`. Without `has_all`, only
+// the stack pointer and the program counter are known.
+void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct *registers, bool has_all, size_t limit,
+			struct cal_buffer *storage, struct cal_kernel_record *sample);
+
+// False if the registers of a stopped thread show no call that the stop has interrupted.
+bool cal_interrupted_call(const struct user_regs_struct *registers, struct cal_blocked_call *call);
+// Whether stopping a thread in this call could change what the call does.
+bool cal_call_must_not_stop(const struct cal_blocked_call *call, bool is_age_known);
+
+// At a stop that the thread would not have had untraced: undoes what that has done to its system call.
+void cal_tracee_undo_interruption(struct cal_tracee *tracee, struct user_regs_struct *registers);
+// Whether that has left work for the stops at the call's start and end.
+static inline bool cal_tracee_is_mending(const struct cal_tracee *tracee)
+{
+	return tracee->is_shortened || tracee->is_completing;
+}
+// Does it, at the call's end. With `gives_up` it may be any stop, and the call returns what it has done so far.
+void cal_tracee_mend(struct cal_tracee *tracee, bool gives_up);

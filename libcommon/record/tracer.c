@@ -1,0 +1,493 @@
+#include "tracer.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cal/proc.h"
+#include "existing.h"
+#include "poller.h"
+
+#define OPTIONS                                                                                                        \
+	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
+	 PTRACE_O_TRACEEXIT)
+#define CALL_STOP (SIGTRAP | 0x80)
+
+// Waking us takes longer than a thread takes to stop, so we wait for it awake.
+#define SPIN_NS (100 * CAL_NS_PER_US)
+#define TURN_NS (10 * CAL_NS_PER_MS) // of serving, before the other sources get theirs
+#define PATIENCE_NS CAL_NS_PER_S
+#define NAME_INTERVAL_NS (50 * CAL_NS_PER_MS)
+
+enum {
+	REST_FACTOR = 7, // looking at threads takes at most an eighth of a CPU
+	CALLER_STACK_COPY = 32 << 10,
+	FAILURE_STACK_COPY = 16 << 20
+};
+
+struct cal_tracer {
+	const struct cal_plan *plan;
+	int signals;
+	struct cal_map tracees;	  // by tid
+	struct cal_poller poller; // with the records
+	pid_t unstarted;	  // the root, until it executes the program
+	size_t interrupted_count;
+	struct cal_map last_signals; // by pid: the thread that took one, paired with its number
+	bool is_leaving;
+
+	uint64_t next_look_ns;
+	uint64_t interval_ns;
+	uint64_t worked_ns; // since the last look began
+	// Where there are no perf events, by pid: the hash of its mappings, and the look in which they were read.
+	struct cal_map mapping_hashes;
+	struct cal_map mapping_looks;
+};
+
+struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer **out)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	struct cal_tracer *tracer = *out = CAL_NEW(struct cal_tracer);
+	*tracer = (struct cal_tracer){ .plan = plan, .signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK) };
+	tracer->poller =
+		(struct cal_poller){ .plan = plan, .tracees = &tracer->tracees, .chunk = CAL_NEW(struct cal_chunk) };
+	tracer->next_look_ns = cal_plan_polls(plan) ? 1 : UINT64_MAX;
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	if (cal_plan_polls(plan) && access("/proc/self/schedstat", R_OK))
+		return cal_fail("sampling by tracing needs /proc/PID/schedstat, which this kernel lacks");
+	return tracer->signals < 0 ? cal_fail_errno("cannot watch for signals") : NULL;
+}
+
+static void set_interrupted(struct cal_tracer *tracer, struct cal_tracee *tracee, bool is_interrupted)
+{
+	tracer->interrupted_count += (size_t)is_interrupted - tracee->is_interrupted;
+	tracee->is_interrupted = is_interrupted;
+}
+
+static void forget(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	set_interrupted(tracer, tracee, false);
+	cal_map_remove(&tracer->tracees, (uint64_t)tracee->tid);
+	cal_watch_close(&tracee->watch);
+	free(tracee);
+}
+
+void cal_tracer_free(struct cal_tracer *tracer)
+{
+	if (!tracer)
+		return;
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at)); free(tracee))
+		cal_watch_close(&tracee->watch);
+	cal_map_release(&tracer->tracees);
+	cal_map_release(&tracer->mapping_hashes);
+	cal_map_release(&tracer->mapping_looks);
+	cal_map_release(&tracer->last_signals);
+	cal_chunk_free(tracer->poller.chunk);
+	cal_poller_release(&tracer->poller);
+	cal_descriptor_close(&tracer->signals);
+	free(tracer);
+}
+
+static struct cal_tracee *add_tracee(struct cal_tracer *tracer, pid_t pid, pid_t tid, bool is_new)
+{
+	struct cal_tracee *tracee = CAL_NEW(struct cal_tracee);
+	*tracee = (struct cal_tracee){ .pid = pid, .tid = tid };
+	cal_watch_open(tracee, is_new);
+	cal_map_set(&tracer->tracees, (uint64_t)tid, (uintptr_t)tracee);
+	return tracee;
+}
+
+static void interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	set_interrupted(tracer, tracee, !ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL));
+}
+
+struct cal_error *cal_tracer_seize(struct cal_tracer *tracer, pid_t pid, pid_t tid)
+{
+	if (cal_map_get(&tracer->tracees, (uint64_t)tid))
+		return NULL;
+	if (ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS) && (pid_t)cal_proc_status(tid, "TracerPid") != gettid()) {
+		if (!cal_proc_is_alive(tid))
+			return NULL;
+		return cal_proc_explain(tid, true)
+			       ?: cal_fail("a seccomp filter or a security module forbids tracing process %d; in a "
+					   "container, try '--cap-add SYS_PTRACE'",
+					   pid);
+	}
+	struct cal_tracee *tracee = add_tracee(tracer, pid, tid, false);
+	if (cal_plan_traces_calls(tracer->plan) && tid != tracer->unstarted)
+		interrupt(tracer, tracee);
+	return NULL;
+}
+
+struct cal_error *cal_tracer_add_root(struct cal_tracer *tracer, pid_t pid)
+{
+	tracer->unstarted = pid;
+	return cal_tracer_seize(tracer, pid, pid);
+}
+
+void cal_tracer_add_waits(const struct cal_tracer *tracer, struct cal_waits *waits)
+{
+	cal_array_push(waits, (struct pollfd){ .fd = tracer->signals, .events = POLLIN });
+}
+
+// Where perf events tell of processes and mappings, the tracer does not.
+static bool tells_of_tasks(const struct cal_tracer *tracer)
+{
+	return tracer->plan->refusal;
+}
+
+static void update_mappings(struct cal_tracer *tracer, const struct cal_tracee *tracee)
+{
+	if (!tells_of_tasks(tracer))
+		return;
+	uint64_t hash = cal_map_get(&tracer->mapping_hashes, (uint64_t)tracee->pid);
+	cal_describe_mappings(tracer->poller.chunk, cal_tracee_record(tracee, 0), false, &hash);
+	cal_map_set(&tracer->mapping_hashes, (uint64_t)tracee->pid, hash ?: 1);
+}
+
+static void update_name(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	struct cal_kernel_record model = cal_tracee_record(tracee, 0);
+	if (tells_of_tasks(tracer))
+		cal_describe_name(tracer->poller.chunk, model);
+	tracee->named_ns = model.time_ns;
+}
+
+// A new thread's first stop may come before its parent's.
+static struct cal_tracee *meet(struct cal_tracer *tracer, pid_t tid)
+{
+	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
+	cal_proc_read(tid, "status", &status);
+	struct cal_tracee *tracee = add_tracee(tracer, (pid_t)cal_status_field(&status, "Tgid") ?: tid, tid, true);
+	struct cal_kernel_record record = cal_tracee_record(tracee, PERF_RECORD_FORK);
+	record.parent.pid = record.parent.tid =
+		tracee->pid == tid ? (uint32_t)cal_status_field(&status, "PPid") : record.pid;
+	if (tells_of_tasks(tracer))
+		cal_chunk_add(tracer->poller.chunk, &record);
+	return tracee;
+}
+
+// The thread that has executed the program takes over the id of the process, whose other threads have ended.
+static struct cal_tracee *on_exec(struct cal_tracer *tracer, struct cal_tracee *leader, pid_t former_tid)
+{
+	pid_t pid = leader->tid;
+	struct cal_tracee *former = cal_map_get_pointer(&tracer->tracees, (uint64_t)former_tid);
+	if (former && former != leader)
+		forget(tracer, former);
+	forget(tracer, leader);
+	tracer->unstarted = 0;
+	cal_map_remove(&tracer->mapping_hashes, (uint64_t)pid);
+
+	struct cal_tracee *tracee = add_tracee(tracer, pid, pid, true);
+	struct cal_kernel_record model = cal_tracee_record(tracee, 0);
+	model.misc = PERF_RECORD_MISC_COMM_EXEC;
+	if (tells_of_tasks(tracer))
+		cal_describe_name(tracer->poller.chunk, model);
+	cal_describe_program(tracer->poller.chunk, model);
+	update_mappings(tracer, tracee);
+	return tracee;
+}
+
+// The signal has been delivered to one of the threads, unless it is one that cannot be.
+static bool has_failed(const struct cal_tracer *tracer, const struct cal_tracee *tracee, int number)
+{
+	uint64_t last = cal_map_get(&tracer->last_signals, (uint64_t)tracee->pid);
+	return tracee->tid == ((int)last == number ? (pid_t)(last >> 32) : tracee->pid);
+}
+
+static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, int status)
+{
+	struct user_regs_struct registers;
+	struct cal_kernel_record record = cal_tracee_record(tracee, CAL_RECORD_FAILURE);
+	if (WIFSIGNALED(status) && has_failed(tracer, tracee, WTERMSIG(status)) &&
+	    !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
+		update_mappings(tracer, tracee);
+		record.time_ns = cal_monotonic_ns();
+		cal_tracee_capture(tracee, &registers, true, FAILURE_STACK_COPY, &tracer->poller.storage, &record);
+		record.sample.period = (uint64_t)WTERMSIG(status);
+		cal_chunk_add(tracer->poller.chunk, &record);
+	}
+	cal_poller_settle(&tracer->poller, tracee);
+	update_name(tracer, tracee);
+	record = cal_tracee_record(tracee, PERF_RECORD_READ);
+	cal_proc_cpu_ns(tracee->pid, tracee->tid, &record.reading.value);
+	if (tells_of_tasks(tracer)) {
+		cal_chunk_add(tracer->poller.chunk, &record);
+		record.type = PERF_RECORD_EXIT;
+		cal_chunk_add(tracer->poller.chunk, &record);
+	}
+	tracee->has_ended = true;
+}
+
+static void on_death(struct cal_tracer *tracer, struct cal_tracee *tracee, int status)
+{
+	struct cal_kernel_record record = cal_tracee_record(tracee, PERF_RECORD_EXIT);
+	if (!tracee->has_ended && tells_of_tasks(tracer))
+		cal_chunk_add(tracer->poller.chunk, &record);
+	if (tracee->tid == tracee->pid) {
+		record.type = CAL_RECORD_STATUS;
+		record.count = (uint64_t)status;
+		cal_chunk_add(tracer->poller.chunk, &record);
+		cal_map_remove(&tracer->mapping_hashes, (uint64_t)tracee->pid);
+		cal_map_remove(&tracer->mapping_looks, (uint64_t)tracee->pid);
+		cal_map_remove(&tracer->last_signals, (uint64_t)tracee->pid);
+	}
+	forget(tracer, tracee);
+}
+
+static void resume(const struct cal_tracer *tracer, const struct cal_tracee *tracee, int signal_number)
+{
+	bool stops_at_calls = cal_tracee_is_mending(tracee) ||
+			      (cal_plan_traces_calls(tracer->plan) && tracee->tid != tracer->unstarted);
+	ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (long)signal_number);
+}
+
+static void add_call_record(struct cal_tracer *tracer, struct cal_kernel_record record, uint32_t type, int64_t number,
+			    int64_t result)
+{
+	const struct cal_raw_call raw = { .number = number, .result = result };
+	record.type = type;
+	record.pieces[CAL_PIECE_RAW] = (struct cal_bytes){ (const uint8_t *)&raw, sizeof(raw) };
+	cal_chunk_add(tracer->poller.chunk, &record);
+}
+
+// The stack stands still until the call's end, so it is read while the call runs; unless that takes it away.
+static void on_call_start(struct cal_tracer *tracer, struct cal_tracee *tracee, struct cal_kernel_record record,
+			  int64_t number)
+{
+	struct user_regs_struct registers;
+	bool has_registers = !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers);
+	bool keeps_stack = number != SYS_execve && number != SYS_execveat;
+	if (keeps_stack)
+		resume(tracer, tracee, 0);
+	struct cal_kernel_record caller = cal_tracee_record(tracee, CAL_RECORD_CALLER);
+	if (has_registers) {
+		cal_tracee_capture(tracee, &registers, true, CALLER_STACK_COPY, &tracer->poller.storage, &caller);
+		record.sample.register_abi = caller.sample.register_abi;
+		caller.time_ns = record.time_ns;
+		cal_chunk_add(tracer->poller.chunk, &caller);
+	}
+	add_call_record(tracer, record, CAL_RECORD_CALL, number, 0);
+	tracee->maps_code =
+		has_registers && (number == SYS_mmap || number == SYS_mprotect) && registers.rdx & PROT_EXEC;
+	if (!keeps_stack)
+		resume(tracer, tracee, 0);
+}
+
+static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	struct cal_kernel_record record = cal_tracee_record(tracee, 0);
+	struct __ptrace_syscall_info info = { 0 };
+	ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof(info), &info);
+	bool is_wanted = cal_plan_traces_calls(tracer->plan);
+	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_ENTRY && !cal_tracee_is_mending(tracee)) {
+		on_call_start(tracer, tracee, record, (int64_t)info.entry.nr);
+		return;
+	}
+	if (info.op == PTRACE_SYSCALL_INFO_EXIT && cal_tracee_is_mending(tracee))
+		cal_tracee_mend(tracee, tracer->is_leaving);
+	resume(tracer, tracee, 0);
+	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_EXIT && !cal_tracee_is_mending(tracee))
+		add_call_record(tracer, record, CAL_RECORD_RETURN, -1, info.exit.rval);
+	if (tracee->maps_code)
+		update_mappings(tracer, tracee);
+	tracee->maps_code = false;
+}
+
+// An ignored signal interrupts a traced thread, as it would not another.
+static void on_signal(struct cal_tracer *tracer, struct cal_tracee *tracee, int number)
+{
+	struct user_regs_struct registers;
+	if (!cal_proc_ignores(tracee->tid, number)) {
+		if (cal_tracee_is_mending(tracee))
+			cal_tracee_mend(tracee, true);
+		tracee->deadline_ns = 0;
+		cal_map_set(&tracer->last_signals, (uint64_t)tracee->pid,
+			    cal_pair((uint64_t)tracee->tid, (uint64_t)number));
+	} else if (!tracer->is_leaving && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
+		cal_tracee_undo_interruption(tracee, &registers);
+		tracee->watch.was_woken = true;
+	}
+	resume(tracer, tracee, number);
+}
+
+// A thread also stops like this when it is born, and when job control lets it go on.
+static void on_interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
+{
+	struct user_regs_struct registers;
+	if (tracer->is_leaving && tracee->is_completing) {
+		cal_tracee_mend(tracee, true);
+	} else if (was_asked && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
+		if (cal_plan_polls(tracer->plan))
+			cal_poller_sample(&tracer->poller, tracee, &registers);
+		cal_tracee_undo_interruption(tracee, &registers);
+	}
+	resume(tracer, tracee, 0);
+}
+
+static void sample_stopped(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	struct user_regs_struct registers;
+	if (!ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		cal_poller_sample(&tracer->poller, tracee, &registers);
+}
+
+static void serve(struct cal_tracer *tracer, pid_t tid, int status)
+{
+	struct cal_tracee *tracee = cal_map_get_pointer(&tracer->tracees, (uint64_t)tid);
+	if (!WIFSTOPPED(status)) {
+		if (tracee)
+			on_death(tracer, tracee, status);
+		return;
+	}
+	tracee = tracee ?: meet(tracer, tid);
+	bool was_asked = tracee->is_interrupted; // any stop serves an interruption
+	set_interrupted(tracer, tracee, false);
+	int event = status >> 16;
+	unsigned long message = 0;
+	if (WSTOPSIG(status) == CALL_STOP) {
+		on_call_stop(tracer, tracee);
+	} else if (!event) {
+		on_signal(tracer, tracee, WSTOPSIG(status));
+	} else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) { // by job control, and it stays so
+		if (was_asked && cal_plan_polls(tracer->plan))
+			sample_stopped(tracer, tracee);
+		ptrace(PTRACE_LISTEN, tid, NULL, NULL);
+	} else if (event == PTRACE_EVENT_STOP) {
+		on_interrupt(tracer, tracee, was_asked);
+	} else {
+		ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message);
+		if (event == PTRACE_EVENT_EXEC)
+			tracee = on_exec(tracer, tracee, (pid_t)message);
+		else if (event == PTRACE_EVENT_EXIT)
+			on_exit_stop(tracer, tracee, (int)message);
+		resume(tracer, tracee, 0);
+	}
+}
+
+// It goes on for as long as stops keep coming, up to a deadline.
+static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
+{
+	struct signalfd_siginfo info;
+	(void)!read(tracer->signals, &info, sizeof(info));
+	bool expects_more = tracer->interrupted_count;
+	for (uint64_t now_ns = cal_monotonic_ns(), last_ns = now_ns; now_ns < deadline_ns;
+	     now_ns = cal_monotonic_ns()) {
+		int status = 0;
+		pid_t tid = waitpid(-1, &status, __WALL | WNOHANG);
+		if (tid > 0) {
+			serve(tracer, tid, status);
+			last_ns = cal_monotonic_ns();
+			tracer->worked_ns += last_ns - now_ns;
+			expects_more = tracer->interrupted_count || cal_plan_traces_calls(tracer->plan);
+		} else if (tid < 0 || !expects_more || now_ns - last_ns > SPIN_NS) {
+			return;
+		} else {
+			sched_yield();
+		}
+	}
+	kill(getpid(), SIGCHLD); // some may be left
+}
+
+static void look_at(struct cal_tracer *tracer, struct cal_tracee *tracee, uint64_t now_ns)
+{
+	size_t first = tracer->poller.chunk->records.count;
+	enum cal_look look = cal_poller_look(&tracer->poller, tracee, now_ns, tracer->interval_ns);
+	if (look == CAL_NOTHING_NEW)
+		return;
+	size_t last = tracer->poller.chunk->records.count;
+	if (tells_of_tasks(tracer) && cal_map_get(&tracer->mapping_looks, (uint64_t)tracee->pid) != now_ns) {
+		cal_map_set(&tracer->mapping_looks, (uint64_t)tracee->pid, now_ns);
+		update_mappings(tracer, tracee);
+	}
+	if (now_ns - tracee->named_ns > NAME_INTERVAL_NS)
+		update_name(tracer, tracee);
+	for (size_t i = first; i < last; i++) // its stack comes after its mappings
+		tracer->poller.chunk->records.items[i].time_ns = cal_monotonic_ns();
+	if (look == CAL_MUST_STOP)
+		interrupt(tracer, tracee);
+}
+
+// The interval varies, so that it falls into step with nothing, and grows with the work that a look takes.
+static void look(struct cal_tracer *tracer, uint64_t now_ns)
+{
+	uint64_t period_ns = CAL_MAX(tracer->plan->measurement->sampling.period, REST_FACTOR * tracer->worked_ns);
+	tracer->interval_ns = CAL_MIN(period_ns, PATIENCE_NS);
+	tracer->next_look_ns = now_ns + tracer->interval_ns / 2 + cal_mix(now_ns) % tracer->interval_ns;
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
+		if (!tracee->is_interrupted && !tracee->has_ended && tracee->tid != tracer->unstarted)
+			look_at(tracer, tracee, now_ns);
+	tracer->worked_ns = cal_monotonic_ns() - now_ns;
+}
+
+uint64_t cal_tracer_work(struct cal_tracer *tracer)
+{
+	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+	uint64_t now_ns = cal_monotonic_ns();
+	if (now_ns >= tracer->next_look_ns) {
+		look(tracer, now_ns);
+		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+	}
+	return tracer->next_look_ns;
+}
+
+void cal_tracer_await(struct cal_tracer *tracer, int descriptor)
+{
+	struct pollfd waits[] = { { .fd = descriptor, .events = POLLIN }, { .fd = tracer->signals, .events = POLLIN } };
+	while (tracer->unstarted && poll(waits, CAL_COUNT(waits), -1) >= 0 && !waits[0].revents)
+		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+}
+
+size_t cal_tracer_backlog(const struct cal_tracer *tracer)
+{
+	return tracer->poller.chunk->size;
+}
+
+struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer)
+{
+	struct cal_chunk *chunk = tracer->poller.chunk;
+	tracer->poller.chunk = CAL_NEW(struct cal_chunk);
+	return chunk;
+}
+
+static bool has_work_left(struct cal_tracer *tracer)
+{
+	bool is_completing = false;
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));) {
+		is_completing |= tracee->is_completing;
+		if (tracee->is_completing && tracer->is_leaving && !tracee->is_interrupted)
+			interrupt(tracer, tracee);
+	}
+	return is_completing || (tracer->interrupted_count && !tracer->is_leaving);
+}
+
+static void finish_work(struct cal_tracer *tracer)
+{
+	struct pollfd wait = { .fd = tracer->signals, .events = POLLIN };
+	uint64_t deadline_ns = cal_monotonic_ns() + PATIENCE_NS;
+	while (has_work_left(tracer) && cal_monotonic_ns() < deadline_ns && cal_poll_until(&wait, 1, deadline_ns) > 0)
+		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+}
+
+// A transfer that is still blocked after a while returns its part, as it would after Ctrl-Z.
+void cal_tracer_finish(struct cal_tracer *tracer)
+{
+	finish_work(tracer);
+	tracer->is_leaving = true;
+	finish_work(tracer);
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
+		if (!tracee->has_ended)
+			cal_poller_settle(&tracer->poller, tracee);
+}
