@@ -10,6 +10,7 @@ enum cal_error_kind {
 	CAL_ERROR_DAMAGE,      // the input is cut or corrupt from here on; what came before stands
 	CAL_ERROR_FOREIGN,     // the input is empty, or not of the expected kind
 	CAL_ERROR_CLOSED_PIPE, // nobody reads the output any more
+	CAL_ERROR_EXHAUSTED,   // there is no counter left
 	CAL_ERROR_CANNOT_RUN,  // the program to measure exists but does not start
 	CAL_ERROR_NOT_FOUND,   // the program to measure does not exist
 };

@@ -96,6 +96,8 @@ struct cal_event {
 // perhaps followed by :user, :kernel or :all. If only the masks are wrong, `out` still gets its name and entry.
 CAL_CHECKED struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *text, struct cal_event *out);
 
+// The name in reports of the generic event that the text stands for, in the same way; or NULL.
+const char *cal_event_full_name(const char *text);
 // With the first of its unit masks, if it needs one. Not for tracepoints.
 CAL_CHECKED struct cal_error *cal_event_of_entry(struct cal_catalog *catalog, const struct cal_event_entry *entry,
 						 struct cal_event *out);

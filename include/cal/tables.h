@@ -45,6 +45,7 @@ enum {
 #define CAL_SAMPLE_COUNT "samples"
 #define CAL_NANOSECONDS "ns"
 #define CAL_UNKNOWN_NAME "[unknown]"
+#define CAL_REGIONS_SUFFIX " in regions" // of a measurement
 #define CAL_ENABLED_TIME "enabled_ns"
 #define CAL_RUNNING_TIME "running_ns"
 #define CAL_WALL_TIME "wall_ns"

@@ -146,6 +146,18 @@ static struct cal_error *find_entry(struct cal_catalog *catalog, const char *nam
 	return count ? fail_ambiguous(catalog, name, count) : fail_unknown(catalog, name, has_masks);
 }
 
+const char *cal_event_full_name(const char *text)
+{
+	CAL_SCOPED(cal_catalog) catalog = { 0 };
+	const struct cal_event_entry *found = NULL;
+	cal_generic_list(&catalog);
+	assign_initials(&catalog);
+	bool is_found = search(&catalog, text, SAME_NAME, CAL_GENERIC_EVENT, &found) ||
+			search(&catalog, text, SAME_INITIALS, CAL_GENERIC_EVENT, &found) ||
+			search(&catalog, text, SAME_START, CAL_GENERIC_EVENT, &found) == 1;
+	return is_found ? found->name : NULL;
+}
+
 static void set_name(struct cal_event *event, const char *format, ...) CAL_PRINTF(2);
 
 static void set_name(struct cal_event *event, const char *format, ...)

@@ -41,7 +41,8 @@ static struct cal_error *take_event(const struct cal_event_choice *choice, char 
 // A wrong name among alternatives is another processor's, so the reason that counts is the first of another kind.
 static struct cal_error *better_reason(struct cal_error *first, struct cal_error *second)
 {
-	bool is_second = first && first->kind == CAL_ERROR_USAGE && second->kind != CAL_ERROR_USAGE;
+	bool is_second = second->kind == CAL_ERROR_EXHAUSTED ||
+			 (first && first->kind == CAL_ERROR_USAGE && second->kind != CAL_ERROR_USAGE);
 	return is_second ? cal_error_first(second, first) : cal_error_first(first, second);
 }
 
@@ -70,7 +71,7 @@ static void list_members(const struct cal_words *sets, const char *name, struct 
 	}
 }
 
-// A set gives those of its members that can be had, and must give one.
+// A set gives those of its members that the machine has, and must give one.
 static struct cal_error *take_item(const struct cal_event_choice *choice, const char *item)
 {
 	const char *level = strchrnul(item, ':');
@@ -84,6 +85,8 @@ static struct cal_error *take_item(const struct cal_event_choice *choice, const 
 	bool has_one = false;
 	for (char *rest = cal_buffer_text(&members); rest;) {
 		struct cal_error *error = take_first(choice, next_item(&rest), level);
+		if (error && error->kind == CAL_ERROR_EXHAUSTED)
+			return cal_error_wrap(error, "%s", name);
 		has_one |= !error;
 		reason = error ? better_reason(reason, error) : reason;
 	}

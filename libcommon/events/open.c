@@ -24,8 +24,8 @@ static struct cal_error *explain_denial(const struct perf_event_attr *attributes
 				"with '--cap-add PERFMON' or with a seccomp profile that allows the call");
 	if (cause == ENOSYS)
 		return cal_fail("this kernel has no perf events; it needs CONFIG_PERF_EVENTS");
-	return cal_fail("a security module such as SELinux refuses perf_event_open (%s); see its log, or run with "
-			"CAP_PERFMON",
+	return cal_fail("perf_event_open is refused (%s), by a security module such as SELinux or since the process is "
+			"undumpable; run with CAP_PERFMON",
 			strerror(cause));
 }
 
@@ -55,6 +55,9 @@ struct perf_event_attr cal_event_attributes(const struct cal_event *event, size_
 	base.config2 = event->encodings[encoding].configs[2];
 	base.exclude_kernel = event->level == CAL_USER_CODE;
 	base.exclude_user = event->level == CAL_KERNEL_CODE;
+	if (base.branch_sample_type) // left to itself, the kernel would add the hypervisor's, which need privilege
+		base.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | (base.exclude_user ? 0 : PERF_SAMPLE_BRANCH_USER) |
+					  (base.exclude_kernel ? 0 : PERF_SAMPLE_BRANCH_KERNEL);
 	base.precise_ip = base.sample_period ? event->precision & 3 : 0;
 	return base;
 }

@@ -1,6 +1,7 @@
 // Parses the filters' options into patterns.
 #include "patterns.h"
 
+#include "cal/events.h"
 #include "cal/text.h"
 
 static void note_option(struct cal_filter *filter, const char *option, const char *value)
@@ -14,6 +15,7 @@ static struct cal_error *add_pattern(struct cal_filter *filter, struct cal_patte
 	struct cal_pattern *pattern = CAL_NEW(struct cal_pattern);
 	*pattern = model;
 	pattern->text = cal_format("%s", text);
+	pattern->event = model.kind == CAL_EVENT_PATTERN ? cal_event_full_name(text) : NULL;
 	cal_array_push(&filter->patterns, pattern);
 	int problem = model.is_regular ? regcomp(&pattern->expression, text, REG_EXTENDED | REG_NOSUB) : 0;
 	if (!problem)

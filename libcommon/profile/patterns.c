@@ -167,10 +167,13 @@ bool cal_filter_keeps_metric(struct cal_filter *filter, const struct cal_tables 
 	struct verdict verdict = { 0 };
 	note_name(filter, CAL_EVENT_PATTERN, event);
 	cal_array_each(pattern, &filter->patterns) {
-		const char *text = (*pattern)->text;
-		bool is_clock = !strcasecmp(text, "cpu-clock") || !strcasecmp(text, "task-clock");
-		if ((*pattern)->kind == CAL_EVENT_PATTERN)
-			judge(&verdict, *pattern, cal_name_matches(is_clock ? CAL_CPU_TIME : text, event, false));
+		if ((*pattern)->kind != CAL_EVENT_PATTERN)
+			continue;
+		const char *full_name = (*pattern)->event ?: "";
+		bool is_clock = !strcmp(full_name, "cpu-clock") || !strcmp(full_name, "task-clock");
+		judge(&verdict, *pattern,
+		      cal_name_matches((*pattern)->text, event, false) ||
+			      !strcmp(is_clock ? CAL_CPU_TIME : full_name, event));
 	}
 	return is_kept(verdict);
 }

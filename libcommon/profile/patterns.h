@@ -22,6 +22,7 @@ struct cal_pattern {
 	enum cal_pattern_kind kind;
 	const char *option;
 	char *text;
+	const char *event;	     // the generic one that the text stands for, or NULL
 	enum cal_treatment handling; // a module is excluded by anything but CAL_MEASURE
 	bool has_matched;
 	bool matched_before; // the count started again

@@ -54,8 +54,10 @@ static uint64_t add_run(struct cal_tables *tables, const struct cal_run_start *s
 	run.command = cal_bytes_id(tables, start->command.data, start->command.size);
 	run.uuid = cal_bytes_id(tables, origin->uuid, sizeof(origin->uuid));
 	run.host = cal_string_id(tables, origin->host);
-	run.measurement = cal_string_id(tables, cal_measurement_name(start->plan->measurement));
 	const struct cal_measurement *measurement = start->plan->measurement;
+	CAL_AUTO_FREE char *name = cal_format("%s%s", cal_measurement_name(measurement),
+					      measurement->has_regions ? CAL_REGIONS_SUFFIX : "");
+	run.measurement = cal_string_id(tables, name);
 	CAL_AUTO_FREE char *views = cal_format(
 		"%s%s%s%s", measurement->has_duration && !measurement->duration_ns ? "stacks" : measurement->views,
 		cal_plan_traces(start->plan) ? ",failures" : "", measurement->has_memory_usage ? ",memory" : "",
@@ -210,7 +212,8 @@ struct cal_error *cal_collector_finish(struct cal_collector *collector, const st
 	cal_ending_id(journal->tables, ending);
 	if (collector->plan->measurement->has_regions && !collector->has_entered_region)
 		cal_journal_note(journal, CAL_REMARK,
-				 "no thread reached CALIPER_PMU_ENABLE(), so nothing was measured");
+				 "no thread reached CALIPER_PMU_ENABLE(), so nothing was measured; or those that did "
+				 "could not call us, for want of a descriptor or from another network namespace");
 	if (end->remark)
 		cal_journal_note(journal, CAL_REMARK, "%s", end->remark);
 	if (end->losses.damage)

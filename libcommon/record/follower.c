@@ -37,11 +37,13 @@ static struct perf_event_attr in_group(const struct cal_plan *plan, struct perf_
 {
 	cal_attributes_for_ring(&attributes, ring_size / 2);
 	attributes.read_format = PERF_FORMAT_GROUP;
+	attributes.remove_on_exec = !plan->measurement->is_trace;
 	attributes.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER;
 	attributes.sample_regs_user = cal_mark_register_mask();
 	if (plan->measurement->is_trace && plan->measurement->has_call_stacks) {
 		cal_attributes_with_stacks(&attributes, ring_size / 16);
 		attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attributes.exclude_callchain_kernel = attributes.exclude_kernel;
 	}
 	return attributes;
 }
@@ -52,6 +54,10 @@ static struct cal_error *open_member(struct cal_follower *follower, struct perf_
 {
 	int leader = follower->ring.descriptor;
 	*out = cal_perf_open(&attributes, CAL_THREAD_TARGET((pid_t)follower->tid), leader);
+	if (*out < 0 && errno == EINVAL && attributes.remove_on_exec) { // before Linux 5.13
+		attributes.remove_on_exec = false;
+		return open_member(follower, attributes, name, out);
+	}
 	if (*out < 0)
 		return errno == ESRCH ? NULL : cal_perf_explain(&attributes, name, errno);
 	if (leader >= 0 && attributes.sample_period && ioctl(*out, PERF_EVENT_IOC_SET_OUTPUT, leader))
@@ -194,9 +200,23 @@ static void take_sample(struct cal_follower *follower, struct cal_kernel_record 
 	memset(follower->unspent, 0, size);
 }
 
+bool cal_follower_peek(struct cal_follower *follower)
+{
+	ssize_t size = read(follower->ring.descriptor, follower->peeked, sizeof(follower->peeked));
+	follower->peeked_size = (size_t)CAL_MAX(size, 0);
+	return size > 0;
+}
+
+// If a later mark has been seen, nothing has moved.
+static void use_peek(struct cal_follower *follower)
+{
+	advance(follower, (struct cal_bytes){ (const uint8_t *)follower->peeked, follower->peeked_size });
+	follower->peeked_size = 0;
+}
+
 void cal_follower_drain(struct cal_follower *follower, struct cal_chunk *chunk, uint64_t horizon_ns)
 {
-	if (cal_ring_is_empty(&follower->ring))
+	if (cal_ring_is_empty(&follower->ring) && !follower->peeked_size)
 		return;
 	CAL_AUTO(cal_chunk) raw = CAL_NEW(struct cal_chunk);
 	CAL_AUTO_ARRAY struct cal_buffer scratch = { 0 };
@@ -205,8 +225,8 @@ void cal_follower_drain(struct cal_follower *follower, struct cal_chunk *chunk, 
 	cal_array_each(record, &raw->records)
 		if (record->type == PERF_RECORD_SAMPLE)
 			take_sample(follower, record, chunk);
-	if (raw->records.count)
-		add_counts(follower, chunk, raw->records.items[raw->records.count - 1].time_ns);
+	use_peek(follower);
+	add_counts(follower, chunk, horizon_ns - 1);
 }
 
 void cal_follower_settle(struct cal_follower *follower, struct cal_chunk *chunk, uint64_t time_ns,
@@ -214,12 +234,11 @@ void cal_follower_settle(struct cal_follower *follower, struct cal_chunk *chunk,
 {
 	cal_follower_drain(follower, chunk, time_ns);
 	cal_descriptor_close(&follower->watchpoint);
-	uint64_t words[1 + CAL_MAX_EVENTS];
-	ssize_t size = follower->depth ? read(follower->ring.descriptor, words, sizeof(words)) : 0;
-	if (size > 0)
-		advance(follower, (struct cal_bytes){ (const uint8_t *)words, (size_t)size });
-	else if (follower->depth)
+	if (!cal_follower_peek(follower))
 		cal_losses_add_damage(losses, cal_fail("something else took the counters of thread %u", follower->tid));
+	if (!follower->plan->measurement->is_trace || follower->depth)
+		use_peek(follower);
+	follower->peeked_size = 0;
 	add_counts(follower, chunk, time_ns - 1);
 	set_depth(follower, 0, chunk, time_ns - 1);
 

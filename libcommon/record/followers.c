@@ -1,6 +1,8 @@
 #include "followers.h"
 
+#include <errno.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "cal/proc.h"
 #include "follower.h"
@@ -20,6 +22,7 @@ struct cal_followers {
 	bool is_attached;
 	int readiness; // an epoll set of the listener and the rings
 	int listener;  // or -1
+	int spare;     // a descriptor to give up, so that no thread waits for want of one
 	CAL_ARRAY(struct cal_caller) callers;
 	struct cal_map by_tid;
 	struct cal_reading counted[CAL_MAX_EVENTS]; // in regions
@@ -40,6 +43,7 @@ struct cal_error *cal_followers_new(const struct cal_plan *plan, bool is_attache
 					     .losses = losses,
 					     .readiness = epoll_create1(EPOLL_CLOEXEC),
 					     .listener = -1 };
+	followers->spare = dup(followers->readiness);
 	CAL_TRY(plan->token ? cal_marks_listen(plan->token, &followers->listener) : NULL);
 	if (followers->readiness < 0 || (plan->token && !wait_on(followers, followers->listener)))
 		return cal_fail_errno("cannot wait for the program's threads");
@@ -56,6 +60,7 @@ void cal_followers_free(struct cal_followers *followers)
 	cal_map_release(&followers->by_tid);
 	cal_descriptor_close(&followers->listener);
 	cal_descriptor_close(&followers->readiness);
+	cal_descriptor_close(&followers->spare);
 	free(followers->callers.items);
 	free(followers);
 }
@@ -89,6 +94,21 @@ void cal_followers_add_waits(const struct cal_followers *followers, struct cal_w
 	cal_array_push(waits, (struct pollfd){ .fd = followers->readiness, .events = POLLIN });
 }
 
+static void note_failure(const struct cal_followers *followers, struct cal_error *error)
+{
+	cal_losses_add_damage(followers->losses, cal_error_wrap(error, "some threads were not measured"));
+}
+
+static void turn_callers_away(struct cal_followers *followers)
+{
+	cal_descriptor_close(&followers->spare);
+	for (struct cal_caller caller; cal_marks_accept(followers->listener, &caller);) {
+		cal_marks_answer(&caller, NO_LIMIT);
+		note_failure(followers, cal_fail("too few descriptors; raise 'ulimit -n'"));
+	}
+	followers->spare = dup(followers->readiness);
+}
+
 void cal_followers_accept(struct cal_followers *followers)
 {
 	struct epoll_event ready[64];
@@ -96,11 +116,8 @@ void cal_followers_accept(struct cal_followers *followers)
 		continue;
 	for (struct cal_caller caller; followers->listener >= 0 && cal_marks_accept(followers->listener, &caller);)
 		cal_array_push(&followers->callers, caller);
-}
-
-static void note_failure(const struct cal_followers *followers, struct cal_error *error)
-{
-	cal_losses_add_damage(followers->losses, cal_error_wrap(error, "some threads were not measured"));
+	if (followers->listener >= 0 && errno == EMFILE)
+		turn_callers_away(followers);
 }
 
 // Anyone may call, but only the program's threads are in the census. 0 for the rest.
@@ -125,19 +142,38 @@ static void answer(struct cal_followers *followers, const struct cal_census *cen
 	note_failure(followers, error);
 }
 
+static void settle(struct cal_followers *followers, uint32_t tid, bool is_over, uint64_t time_ns,
+		   struct cal_chunk *chunk)
+{
+	struct cal_follower *follower = cal_map_get_pointer(&followers->by_tid, tid);
+	if (follower)
+		cal_follower_settle(follower, chunk, time_ns, followers->losses);
+	if (follower && is_over) {
+		cal_map_remove(&followers->by_tid, tid);
+		cal_follower_free(follower);
+	}
+}
+
+// A trace goes on through an exec, unless that has given the thread another id.
 static void apply_change(struct cal_followers *followers, const struct cal_census *census,
 			 struct cal_kernel_record record, struct cal_chunk *chunk)
 {
-	struct cal_follower *follower = cal_map_get_pointer(&followers->by_tid, record.tid);
-	if (follower && (record.type == PERF_RECORD_EXIT || cal_is_exec(&record)))
-		cal_follower_settle(follower, chunk, record.time_ns, followers->losses);
-	if (follower && record.type == PERF_RECORD_EXIT) {
-		cal_map_remove(&followers->by_tid, record.tid);
-		cal_follower_free(follower);
-	}
-	if (record.type != PERF_RECORD_EXIT && (followers->plan->measurement->is_trace || followers->is_attached) &&
+	bool is_trace = followers->plan->measurement->is_trace;
+	if (record.type == PERF_RECORD_EXIT || cal_is_exec(&record))
+		settle(followers, record.tid, record.type == PERF_RECORD_EXIT || !is_trace, record.time_ns, chunk);
+	cal_array_each(renamed, &census->renamed)
+		if (cal_is_exec(&record) && *renamed >> 32 == record.pid)
+			settle(followers, (uint32_t)*renamed, true, record.time_ns, chunk);
+	if (record.type != PERF_RECORD_EXIT && (is_trace || followers->is_attached) &&
 	    cal_map_get(&census->pids, record.tid))
 		note_failure(followers, follow(followers, record.pid, record.tid, false));
+}
+
+void cal_followers_peek(struct cal_followers *followers)
+{
+	size_t at = 0;
+	for (struct cal_follower *follower; (follower = cal_map_next_pointer(&followers->by_tid, &at));)
+		cal_follower_peek(follower);
 }
 
 // Adds up the chunk's counts, from a place on.

@@ -19,8 +19,10 @@ void cal_followers_add_waits(const struct cal_followers *followers, struct cal_w
 
 // Takes in the threads that are waiting. Their births are then in the next chunk, at the latest.
 void cal_followers_accept(struct cal_followers *followers);
+// So that the next drain has what open regions have counted by now.
+void cal_followers_peek(struct cal_followers *followers);
 // Adds to the chunk, which the census has seen, and lets the waiting threads go on.
 void cal_followers_drain(struct cal_followers *followers, const struct cal_census *census, struct cal_chunk *chunk);
-// What regions have counted, up to each thread's last mark.
+// What regions have counted, as far as it has been drained.
 void cal_followers_read(const struct cal_followers *followers, struct cal_reading *readings);
 void cal_followers_finish(struct cal_followers *followers, struct cal_chunk *chunk);

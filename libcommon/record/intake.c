@@ -191,8 +191,7 @@ static void read_interval(struct cal_intake *intake, struct cal_chunk *chunk)
 static void read_gauges(struct cal_intake *intake, struct cal_chunk *chunk)
 {
 	uint64_t now_ns = chunk->horizon_ns;
-	if (now_ns >= intake->next_interval_ns)
-		read_interval(intake, chunk);
+
 	if (now_ns >= intake->next_memory_ns) {
 		cal_gauges_read_memory(&intake->gauges, &intake->census, chunk);
 		uint64_t pause_ns = CAL_MIN(FIRST_MEMORY_NS + (now_ns - intake->start_ns) / 4,
@@ -223,8 +222,11 @@ static void notice_end(struct cal_intake *intake, const struct cal_chunk *chunk)
 
 struct cal_chunk *cal_intake_drain(struct cal_intake *intake)
 {
+	bool is_interval_over = cal_monotonic_ns() >= intake->next_interval_ns;
 	if (intake->followers)
 		cal_followers_accept(intake->followers);
+	if (intake->followers && is_interval_over)
+		cal_followers_peek(intake->followers);
 	struct cal_chunk *chunk = CAL_TAKE(intake->first)
 					  ?: intake->tracer ? cal_tracer_take(intake->tracer)
 							    : CAL_NEW(struct cal_chunk);
@@ -238,6 +240,8 @@ struct cal_chunk *cal_intake_drain(struct cal_intake *intake)
 	}
 	if (intake->followers)
 		cal_followers_drain(intake->followers, &intake->census, chunk);
+	if (is_interval_over)
+		read_interval(intake, chunk);
 	read_gauges(intake, chunk);
 	keep_up(intake, chunk);
 	if (chunk->horizon_ns >= intake->next_check_ns || intake->census.changes.count) {

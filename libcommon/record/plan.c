@@ -46,9 +46,11 @@ static struct cal_error *hold_counter(struct planning *planning, const struct ca
 			cal_event_open(&planned->event.encodings[i], &attributes, CAL_THREAD_TARGET(0), &leader);
 		uint64_t value = 0;
 		if (descriptor < 0 || read(leader < 0 ? descriptor : leader, &value, sizeof(value)) <= 0)
-			return cal_fail("no counter is left for %s: samples, traces and regions cannot share one, so "
-					"name fewer events",
-					planned->event.name);
+			return cal_error_new(
+				CAL_ERROR_EXHAUSTED,
+				"no counter is left for %s: samples, traces and regions cannot share one, so "
+				"name fewer events",
+				planned->event.name);
 		cal_array_push(&planning->held, cal_descriptor_take(&descriptor));
 		cal_array_push(&planning->held, cal_descriptor_take(&leader));
 	}
@@ -96,9 +98,13 @@ static struct cal_error *add(struct planning *planning, struct cal_planned_event
 		return NULL;
 	if (events->count == CAL_MAX_EVENTS)
 		return cal_fail_usage("there can be at most %d events", CAL_MAX_EVENTS);
-	CAL_TRY(is_followed || events == &planning->plan->sampled ? hold_counter(planning, planned) : NULL);
-	cal_array_push(events, *planned);
-	return NULL;
+	struct cal_error *error =
+		is_followed || events == &planning->plan->sampled ? hold_counter(planning, planned) : NULL;
+	while (error && events->count && !strcmp(events->items[events->count - 1].event.name, planned->event.name))
+		events->count--; // a metric that sums several events needs them all
+	if (!error)
+		cal_array_push(events, *planned);
+	return error;
 }
 
 static struct cal_error *repeat_refusal(const struct cal_plan *plan)

@@ -8,6 +8,7 @@
 
 // A long wait is written in parts, so that a recording that is killed has it.
 #define PAYMENT_INTERVAL_NS (500 * CAL_NS_PER_MS)
+#define KERNEL_TIME_STEP_NS (10 * CAL_NS_PER_MS)
 
 enum {
 	MAX_STACK_COPY = 16 << 20,
@@ -63,6 +64,7 @@ void cal_watch_open(struct cal_tracee *tracee, bool is_new)
 	watch->owed_running = (struct cal_wall_times){ 0 };
 	watch->owed_blocked_ns = 0;
 	watch->is_fresh = !is_new;
+	watch->in_calls_ns = is_new ? 0 : cal_proc_kernel_ns(tracee->tid);
 }
 
 void cal_watch_close(struct cal_watch *watch)
@@ -195,13 +197,32 @@ enum cal_look cal_poller_look(struct cal_poller *poller, struct cal_tracee *trac
 	return is_due && !cal_tracee_is_mending(tracee) ? CAL_MUST_STOP : CAL_NOTHING_NEW;
 }
 
+// A thread that makes a system call while our interruption is on its way stops at that call's end. Such stops would
+// take many times their share, so they stand for no more than the kernel says that the thread has spent in it.
+static bool is_fair_stop(struct cal_tracee *tracee, const struct user_regs_struct *registers)
+{
+	struct cal_watch *watch = &tracee->watch;
+	uint64_t wanted_ns = watch->in_calls_ns + watch->owed_running.running_ns / 2;
+	if ((int64_t)registers->orig_rax < 0 || !watch->has_run)
+		return true;
+	if (wanted_ns > watch->kernel_ns)
+		watch->kernel_ns = cal_proc_kernel_ns(tracee->tid) + KERNEL_TIME_STEP_NS / 2;
+	if (wanted_ns > watch->kernel_ns)
+		return false;
+	watch->in_calls_ns += watch->owed_running.running_ns;
+	return true;
+}
+
 // A thread that was seen blocked may have moved on before it stopped. Its wait then stays owed.
 void cal_poller_sample(struct cal_poller *poller, struct cal_tracee *tracee, const struct user_regs_struct *registers)
 {
 	struct cal_watch *watch = &tracee->watch;
 	struct cal_blocked_call call;
 	watch->thread_data = registers->fs_base;
+	if (!watch->is_blocked && !is_fair_stop(tracee, registers))
+		return;
 	if (!watch->is_blocked) {
+		watch->has_run = true;
 		struct cal_kernel_record record = cal_tracee_record(
 			tracee, poller->plan->measurement->has_wall_clock ? CAL_RECORD_RUNNING : PERF_RECORD_SAMPLE);
 		cal_tracee_capture(tracee, registers, true, stack_limit(poller), &poller->storage, &record);
@@ -226,7 +247,10 @@ void cal_poller_settle(struct cal_poller *poller, struct cal_tracee *tracee)
 	account(watch, cal_monotonic_ns());
 	if (watch->is_blocked && !tracee->is_interrupted)
 		pay_blocked(poller, watch, cal_tracee_record(tracee, CAL_RECORD_WAITING));
-	pay_running(poller, watch, cal_tracee_record(tracee, CAL_RECORD_RUNNING));
+	const struct cal_wall_times *owed = &watch->owed_running;
+	if (owed->running_ns <
+	    2 * poller->plan->measurement->sampling.period) // more is of bursts that no look has seen
+		pay_running(poller, watch, cal_tracee_record(tracee, CAL_RECORD_RUNNING));
 	watch->is_blocked = false;
 	watch->owed_blocked_ns = 0;
 }

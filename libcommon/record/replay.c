@@ -27,6 +27,7 @@ struct replay {
 
 	struct cal_chunk waiting; // for their turn
 	struct cal_chunk later;
+	struct cal_numbers chain;
 	uint64_t latest_ns;	    // of any record so far
 	uint64_t round_end_ns;	    // the same when the last round ended
 	struct cal_map last_values; // of the counters that samples read, plus 1
@@ -51,6 +52,7 @@ static void replay_release(struct replay *replay)
 	empty_chunk(&replay->later);
 	free(replay->waiting.records.items);
 	free(replay->later.records.items);
+	free(replay->chain.items);
 }
 
 static struct cal_error *add_event(void *context, struct cal_bytes attributes, struct cal_bytes ids)
@@ -63,6 +65,23 @@ static struct cal_error *add_event(void *context, struct cal_bytes attributes, s
 static struct cal_error *add_feature(void *context, uint64_t feature, struct cal_cursor contents)
 {
 	return cal_perf_header_add_feature(&((struct replay *)context)->header, feature, contents);
+}
+
+// One event on two kinds of core adds up, but two that count the same must not.
+static void name_apart(const struct cal_planned_events *earlier, struct cal_event *event)
+{
+	cal_array_each(other, earlier) {
+		const struct cal_encoding *encoding = other->event.encodings;
+		bool is_same = encoding->type == event->encodings->type &&
+			       encoding->configs[0] == event->encodings->configs[0] &&
+			       !strcmp(other->event.name, event->name);
+		if (other->event.level != event->level || !(is_same || (other->event.is_clock && event->is_clock)))
+			continue;
+		CAL_AUTO_FREE char *name = cal_format("%.100s#%zu", event->name, earlier->count + 1);
+		memcpy(event->name, name, strlen(name) + 1);
+		event->is_clock = false;
+		return;
+	}
 }
 
 static void plan_events(struct replay *replay)
@@ -80,6 +99,9 @@ static void plan_events(struct replay *replay)
 		if (!attributes->freq && !(attributes->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ)))
 			planned.period = attributes->sample_period;
 		cal_event_of_attributes(attributes, event->name, &planned.event);
+		name_apart(&replay->plan.sampled, &planned.event);
+		if (attributes->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
+			planned.fields &= ~(uint64_t)PERF_SAMPLE_BRANCH_STACK;
 		cal_array_push(&replay->plan.sampled, planned);
 		all_fields |= attributes->sample_type;
 		if (attributes->sample_type & PERF_SAMPLE_CALLCHAIN && !attributes->exclude_callchain_user)
@@ -156,6 +178,26 @@ static void keep_sample(struct replay *replay, struct cal_kernel_record *sample,
 		cal_chunk_add(&replay->waiting, sample);
 }
 
+// With --call-graph lbr, the branch records are the calls that have not returned. The oldest may have been pushed out.
+static void make_chain_of_calls(struct replay *replay, struct cal_kernel_record *sample)
+{
+	struct cal_numbers *chain = &replay->chain;
+	chain->count = 0;
+	struct cal_cursor kernel = cal_cursor_over(sample->pieces[CAL_PIECE_CALL_CHAIN]);
+	for (uint64_t word = 0; cal_cursor_left(&kernel) && (word = cal_cursor_u64(&kernel)) != PERF_CONTEXT_USER;)
+		cal_array_push(chain, word);
+	cal_array_push(chain, PERF_CONTEXT_USER);
+	if (!cal_is_in_kernel(sample) || cal_cursor_left(&kernel))
+		cal_array_push(chain, cal_is_in_kernel(sample) ? cal_cursor_u64(&kernel) : sample->sample.ip);
+	for (struct cal_cursor calls = cal_cursor_over(sample->pieces[CAL_PIECE_BRANCHES]); cal_cursor_left(&calls);
+	     cal_cursor_bytes(&calls, 2 * sizeof(uint64_t)))
+		cal_array_push(chain, cal_cursor_u64(&calls) + 1);
+	cal_array_push(chain, 0); // no code is there, so the stack is truncated
+	sample->pieces[CAL_PIECE_CALL_CHAIN] =
+		(struct cal_bytes){ (const uint8_t *)chain->items, chain->count * sizeof(*chain->items) };
+	sample->pieces[CAL_PIECE_BRANCHES].size = 0;
+}
+
 // A sample that reads a group is a sample of each member that has moved.
 static void add_sample(struct replay *replay, const struct perf_event_attr *attributes,
 		       struct cal_kernel_record *sample, uint64_t place)
@@ -164,6 +206,9 @@ static void add_sample(struct replay *replay, const struct perf_event_attr *attr
 	sample->pieces[CAL_PIECE_VALUES].size = sample->pieces[CAL_PIECE_RAW].size = 0;
 	if (replay->header.has_foreign_registers || !sample->pieces[CAL_PIECE_STACK].size)
 		sample->sample.register_mask = 0;
+	if (attributes->sample_type & PERF_SAMPLE_BRANCH_STACK &&
+	    attributes->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
+		make_chain_of_calls(replay, sample);
 	if (!values.size || !(attributes->read_format & PERF_FORMAT_ID)) {
 		keep_sample(replay, sample, place);
 		return;
@@ -269,6 +314,16 @@ struct cal_error *cal_record_from_perf(const struct cal_record_settings *setting
 	if (settings->output && !stat(settings->output, &output) && input.st_dev == output.st_dev &&
 	    input.st_ino == output.st_ino)
 		return cal_fail_usage("%s is the input; choose another -o", settings->output);
+	if (S_ISDIR(input.st_mode))
+		return cal_fail("%s is a directory, as 'perf record --threads' or '--kcore' leaves; 'perf inject -i %s "
+				"-o FILE' makes one file of it",
+				name, name);
+	const struct cal_measurement *wanted = &settings->measurement;
+	if (wanted->name || wanted->event_lists.count || wanted->has_duration || wanted->run_count ||
+	    wanted->has_regions)
+		cal_console_say(
+			console,
+			"--from-perf converts all that perf measured; cal-report's --event and --time choose among it");
 	cal_outlast_interrupt(&input);
 
 	CAL_SCOPED(replay) replay = { .settings = settings };

@@ -12,6 +12,8 @@ enum {
 	ALL_RINGS = 256 << 20
 };
 
+#define SLACK_NS (10 * CAL_NS_PER_MS)
+
 // Those of one family are together.
 struct open_event {
 	int descriptor;
@@ -335,6 +337,24 @@ static void count_losses(const struct cal_sampler *sampler, struct cal_losses *l
 	}
 }
 
+// A thread's copy of a pinned event that finds no counter stops for good, and says nothing.
+static void check_counters(const struct cal_sampler *sampler, uint64_t cpu_ns, struct cal_losses *losses)
+{
+	cal_array_each(planned, &sampler->plan->sampled) {
+		if (!cal_event_needs_counter(&planned->event) ||
+		    (planned->event.encoding_count == 1 && planned->event.encodings->is_for_some_cpus))
+			continue;
+		uint64_t running_ns = 0;
+		struct cal_counter_value value;
+		cal_array_each(event, &sampler->events)
+			if (event->slot && event->slot->planned == planned && read_event(event, &value))
+				running_ns += value.reading.running_ns / planned->stream_count;
+		if (running_ns + SLACK_NS < cpu_ns - cpu_ns / 10)
+			cal_losses_add_damage(losses,
+					      cal_fail("something else took the counter of %s", planned->event.name));
+	}
+}
+
 uint64_t cal_sampler_finish(const struct cal_sampler *sampler, struct cal_chunk *chunk, struct cal_losses *losses)
 {
 	count_losses(sampler, losses);
@@ -348,5 +368,6 @@ uint64_t cal_sampler_finish(const struct cal_sampler *sampler, struct cal_chunk 
 		cal_chunk_add_readings(chunk, record, readings, sampler->plan->counted.count * sizeof(*readings));
 		cpu_ns += readings[0].value;
 	}
+	check_counters(sampler, cpu_ns, losses);
 	return cpu_ns;
 }

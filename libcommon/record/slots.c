@@ -99,6 +99,7 @@ static void add_sampling(struct cal_slots *slots, const struct cal_plan *plan, i
 		     stream++) {
 			struct perf_event_attr attributes = cal_planned_attributes(planned, encoding, stream);
 			attributes.pinned = cal_event_needs_counter(&planned->event);
+			attributes.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 			attributes.exclude_idle = plan->measurement->scope && planned->event.is_clock;
 			attributes.sample_type |=
 				PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | (planned->period ? 0 : PERF_SAMPLE_PERIOD);

@@ -1,5 +1,7 @@
 #include "states.h"
 
+#include <sys/syscall.h>
+
 #include "cal/cursor.h"
 #include "waits.h"
 
@@ -139,7 +141,7 @@ static void close_call(const struct cal_states *states, struct cal_live_thread *
 		       int64_t result)
 {
 	struct cal_open_call call = thread->call;
-	thread->call = (struct cal_open_call){ 0 };
+	thread->call = (struct cal_open_call){ .last_name = call.name ?: call.last_name };
 	if (!call.name || (states->plan->measurement->has_regions && !thread->is_in_region))
 		return;
 	struct cal_journal *journal = states->tasks->journal;
@@ -165,7 +167,9 @@ static void add_call_record(struct cal_states *states, struct cal_live_thread *t
 		close_call(states, thread, record->time_ns, raw.result);
 	} else if (record->type == CAL_RECORD_CALL) {
 		thread->call.name =
-			name_call(states, raw.number, record->sample.register_abi == PERF_SAMPLE_REGS_ABI_32);
+			raw.number == SYS_restart_syscall && thread->call.last_name
+				? thread->call.last_name
+				: name_call(states, raw.number, record->sample.register_abi == PERF_SAMPLE_REGS_ABI_32);
 		thread->call.start_ns = record->time_ns;
 	} else {
 		struct cal_kernel_record caller = *record;

@@ -302,6 +302,8 @@ static void on_name(struct cal_tasks *tasks, const struct cal_kernel_record *rec
 	if (tasks->is_replay && record->tid == record->pid) { // perf keeps no command lines
 		struct cal_bytes word = record->pieces[CAL_PIECE_NAME];
 		thread->process->row.command = cal_bytes_id(tasks->journal->tables, word.data, word.size + 1);
+		if (!strcmp((const char *)word.data, "perf-exec")) // it is about to execute perf's program
+			thread->process->row.origin = CAL_ROOT_PROCESS;
 		update_row(tasks, thread->process);
 	}
 }

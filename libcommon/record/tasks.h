@@ -32,6 +32,7 @@ struct cal_open_call {
 	uint64_t name; // 0 if there is none
 	uint64_t start_ns;
 	uint64_t stack; // 0 until it is known
+	uint64_t last_name;
 };
 
 struct cal_live_thread {

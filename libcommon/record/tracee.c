@@ -46,7 +46,7 @@ void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct
 	sample->sample.register_abi =
 		has_all && registers->cs != CODE_SEGMENT_64 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
 	sample->sample.register_mask = cal_registers_pack(registers, has_all, storage);
-	sample->sample.is_past = (int64_t)registers->orig_rax >= 0;
+	sample->sample.is_past = (int64_t)registers->orig_rax >= 0 && (!has_all || registers->rcx == registers->rip);
 	size_t size = limit ? CAL_MIN(limit, stack_size(tracee, registers)) : 0;
 	cal_array_reserve(storage, storage->count + size);
 	sample->pieces[CAL_PIECE_REGISTERS] = cal_buffer_bytes(storage);

@@ -27,6 +27,9 @@ struct cal_watch {
 	uint64_t blocked_looks;
 	int64_t owed_blocked_ns; // negative when time has turned out to be runnable
 	uint64_t paid_ns;
+	uint64_t in_calls_ns; // that stops in system calls have stood for
+	uint64_t kernel_ns;   // as last read
+	bool has_run;	      // it has a stack of that kind
 
 	bool is_fresh; // it was there before us, and has not been looked at
 	bool is_blocked;

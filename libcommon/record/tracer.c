@@ -1,10 +1,12 @@
 #include "tracer.h"
 
 #include <errno.h>
-#include <sched.h>
+
 #include <signal.h>
 #include <sys/mman.h>
+
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -21,12 +23,15 @@
 
 // Waking us takes longer than a thread takes to stop, so we wait for it awake.
 #define SPIN_NS (100 * CAL_NS_PER_US)
+
 #define TURN_NS (10 * CAL_NS_PER_MS) // of serving, before the other sources get theirs
 #define PATIENCE_NS CAL_NS_PER_S
 #define NAME_INTERVAL_NS (50 * CAL_NS_PER_MS)
 
 enum {
 	REST_FACTOR = 7, // looking at threads takes at most an eighth of a CPU
+
+	MAX_SPIN_BACKOFF = 255,
 	CALLER_STACK_COPY = 32 << 10,
 	FAILURE_STACK_COPY = 16 << 20
 };
@@ -40,6 +45,8 @@ struct cal_tracer {
 	size_t interrupted_count;
 	struct cal_map last_signals; // by pid: the thread that took one, paired with its number
 	bool is_leaving;
+	unsigned spin_backoff;
+	unsigned spins_to_skip;
 
 	uint64_t next_look_ns;
 	uint64_t interval_ns;
@@ -48,6 +55,18 @@ struct cal_tracer {
 	struct cal_map mapping_hashes;
 	struct cal_map mapping_looks;
 };
+
+// Since Linux 6.12, a thread that asks for short turns gets them at once when it wakes.
+static void ask_for_short_turns(void)
+{
+	struct { // the kernel's struct sched_attr, whose header clashes with the C library's
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice, priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = { .size = sizeof(attributes), .nice = getpriority(PRIO_PROCESS, 0), .runtime_ns = SPIN_NS };
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer **out)
 {
@@ -60,6 +79,8 @@ struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer 
 		(struct cal_poller){ .plan = plan, .tracees = &tracer->tracees, .chunk = CAL_NEW(struct cal_chunk) };
 	tracer->next_look_ns = cal_plan_polls(plan) ? 1 : UINT64_MAX;
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	if (cal_plan_polls(plan))
+		ask_for_short_turns();
 	if (cal_plan_polls(plan) && access("/proc/self/schedstat", R_OK))
 		return cal_fail("sampling by tracing needs /proc/PID/schedstat, which this kernel lacks");
 	return tracer->signals < 0 ? cal_fail_errno("cannot watch for signals") : NULL;
@@ -374,25 +395,41 @@ static void serve(struct cal_tracer *tracer, pid_t tid, int status)
 	}
 }
 
+// Where the thread needs our own CPU to get on, waiting awake fails, and is tried ever less often. Yielding instead
+// would put off our next turn until the thread makes a system call, and the samples would gather there.
+static bool spins(struct cal_tracer *tracer, uint64_t waited_ns)
+{
+	if (tracer->spins_to_skip) {
+		tracer->spins_to_skip--;
+		return false;
+	}
+	if (waited_ns > SPIN_NS)
+		tracer->spins_to_skip = tracer->spin_backoff = CAL_MIN(2 * tracer->spin_backoff + 1, MAX_SPIN_BACKOFF);
+	return waited_ns <= SPIN_NS;
+}
+
 // It goes on for as long as stops keep coming, up to a deadline.
 static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
 {
 	struct signalfd_siginfo info;
 	(void)!read(tracer->signals, &info, sizeof(info));
 	bool expects_more = tracer->interrupted_count;
+	bool has_spun = false;
 	for (uint64_t now_ns = cal_monotonic_ns(), last_ns = now_ns; now_ns < deadline_ns;
 	     now_ns = cal_monotonic_ns()) {
 		int status = 0;
 		pid_t tid = waitpid(-1, &status, __WALL | WNOHANG);
 		if (tid > 0) {
+			tracer->spin_backoff = has_spun ? 0 : tracer->spin_backoff;
+			has_spun = false;
 			serve(tracer, tid, status);
 			last_ns = cal_monotonic_ns();
 			tracer->worked_ns += last_ns - now_ns;
 			expects_more = tracer->interrupted_count || cal_plan_traces_calls(tracer->plan);
-		} else if (tid < 0 || !expects_more || now_ns - last_ns > SPIN_NS) {
+		} else if (tid < 0 || !expects_more || !spins(tracer, now_ns - last_ns)) {
 			return;
 		} else {
-			sched_yield();
+			has_spun = true;
 		}
 	}
 	kill(getpid(), SIGCHLD); // some may be left

@@ -34,6 +34,43 @@ static bool has_series(const struct cal_profile *profile, uint64_t metric, enum 
 	return false;
 }
 
+// The runs' own totals of it become those of `total_metric`.
+static void relabel(struct cal_profile *profile, struct cal_series *series, uint64_t metric, uint64_t total_metric)
+{
+	struct cal_tables *tables = profile->tables;
+	cal_array_each(id, &profile->sides[series->side].ids[CAL_MEASURES]) {
+		struct cal_measure *measure = (void *)cal_rows_at(&tables->rows[CAL_MEASURES], *id);
+		measure->metric = measure->metric == series->metric ? metric : measure->metric;
+	}
+	cal_array_each(id, &profile->sides[series->side].ids[CAL_TOTALS]) {
+		struct cal_amount *total = (void *)cal_rows_at(&tables->rows[CAL_TOTALS], *id);
+		total->metric = total->metric == series->metric ? total_metric : total->metric;
+	}
+	series->metric = metric;
+}
+
+// An event that had to share its counter in some runs, or in part of one, is scaled as a whole.
+static void join_with_scaled(struct cal_profile *profile, struct cal_series *series)
+{
+	struct cal_metric twin = *cal_metric_at(profile->tables, series->metric);
+	if (twin.nature != CAL_MEASURED)
+		return;
+	twin.nature = CAL_SCALED;
+	uint64_t scaled = cal_metric_id(profile->tables, twin);
+	if (!has_series(profile, scaled, CAL_CURRENT) && !has_series(profile, scaled, CAL_BASELINE))
+		return;
+	relabel(profile, series, scaled, scaled);
+	cal_array_each(other, &profile->series) {
+		if (other == series || other->metric != scaled || other->side != series->side)
+			continue;
+		cal_array_extend(&series->values, other->values.count);
+		cal_slots_add(series->values.items, other->values.items, other->values.count);
+		free(other->values.items);
+		*other = profile->series.items[--profile->series.count];
+		return;
+	}
+}
+
 // Where one side sampled the kernel and the other could not, what both sampled can still be compared.
 static void narrow_to_user_code(struct cal_analysis *analysis, struct cal_series *series)
 {
@@ -53,15 +90,7 @@ static void narrow_to_user_code(struct cal_analysis *analysis, struct cal_series
 		if (cal_module_at(tables, cal_location_at(tables, location)->module)->kind == CAL_KERNEL_MODULE)
 			series->values.items[i] = 0;
 	}
-	cal_array_each(id, &profile->sides[series->side].ids[CAL_MEASURES]) {
-		struct cal_measure *measure = (void *)cal_rows_at(&tables->rows[CAL_MEASURES], *id);
-		measure->metric = measure->metric == series->metric ? metric : measure->metric;
-	}
-	cal_array_each(id, &profile->sides[series->side].ids[CAL_TOTALS]) {
-		struct cal_amount *total = (void *)cal_rows_at(&tables->rows[CAL_TOTALS], *id);
-		total->metric = total->metric == series->metric ? 0 : total->metric;
-	}
-	series->metric = metric;
+	relabel(profile, series, metric, 0);
 	analysis->omits_kernel = true;
 }
 
@@ -83,6 +112,9 @@ void cal_analysis_init(struct cal_analysis *analysis, const struct cal_report_se
 	analysis->has_callers &= !(analysis->dropped_keys & CAL_KEY_STACK);
 	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
 		gather_runs(analysis, side);
+	for (size_t i = profile->series.count; i--;)
+		if (i < profile->series.count)
+			join_with_scaled(profile, &profile->series.items[i]);
 	cal_array_each(series, &profile->series)
 		narrow_to_user_code(analysis, series);
 	cal_naming_init(&analysis->naming, profile);

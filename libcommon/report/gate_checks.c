@@ -58,12 +58,25 @@ static bool has_one_period(const struct cal_analysis *analysis, const struct cal
 	return true;
 }
 
+static bool mixes_regions(const struct cal_analysis *analysis)
+{
+	bool has_kind[2] = { false };
+	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
+		cal_array_each(facts, &analysis->runs[side])
+			has_kind[strstr(cal_string(analysis->tables,
+						   cal_run_at(analysis->tables, facts->run)->measurement),
+					CAL_REGIONS_SUFFIX) != NULL] = true;
+	return has_kind[0] && has_kind[1];
+}
+
 struct cal_error *cal_gate_check_sides(const struct cal_analysis *analysis, const struct cal_report_metric *metric)
 {
 	for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
 		CAL_TRY(check_runs(analysis, side));
 	if (!metric)
 		return NULL;
+	if (mixes_regions(analysis))
+		return cal_fail("only some of the runs were recorded with --user-regions");
 	if (!has_filters_of(analysis, CAL_CURRENT, CAL_BASELINE) ||
 	    !has_filters_of(analysis, CAL_BASELINE, CAL_CURRENT))
 		return cal_fail(

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <strings.h>
 
+#include "cal/events.h"
+
 static const struct cal_metric *row_of(const struct cal_tables *tables, const struct cal_report_metric *metric)
 {
 	return cal_metric_at(tables, metric->id);
@@ -67,6 +69,24 @@ static bool is_named(const struct cal_tables *tables, const struct cal_metric *r
 	return !strcmp(cal_string(tables, row->name), name);
 }
 
+// Whether some run has samples of an event, but no total of it. The two then stand side by side. CPU time is measured
+// wherever it can be, so its samples always stand in.
+static bool is_only_sampled_somewhere(const struct cal_tables *tables, const struct cal_metric *metric)
+{
+	CAL_SCOPED(cal_map) totalled = { 0 };
+	if (is_named(tables, metric, CAL_CPU_TIME))
+		return false;
+	cal_each_row(measure, measure, tables, CAL_MEASURES)
+		if (cal_metric_at(tables, measure->metric)->name == metric->name &&
+		    cal_is_total(cal_metric_at(tables, measure->metric)))
+			cal_map_set(&totalled, measure->run, true);
+	cal_each_row(measure, measure, tables, CAL_MEASURES)
+		if (cal_metric_at(tables, measure->metric)->name == metric->name &&
+		    !cal_map_get(&totalled, measure->run))
+			return true;
+	return false;
+}
+
 struct purpose {
 	bool is_for_tasks;
 	const char *variant; // of metrics that stand apart; or NULL
@@ -87,13 +107,14 @@ static bool is_wanted(const struct cal_profile *profile, const struct cal_metric
 		return !cal_is_total(row);
 	cal_array_each(other, &profile->series)
 		if (supersedes(cal_metric_at(profile->tables, other->metric), row))
-			return false;
+			return is_only_sampled_somewhere(tables, row);
 	return true;
 }
 
 bool cal_metric_stands_for(const struct cal_tables *tables, const struct cal_report_metric *metric, uint64_t id)
 {
-	return id == metric->id || supersedes(row_of(tables, metric), cal_metric_at(tables, id));
+	return id == metric->id ||
+	       (metric->has_stand_ins && supersedes(row_of(tables, metric), cal_metric_at(tables, id)));
 }
 
 static void count_runs(const struct cal_profile *profile, struct cal_report_metric *metric)
@@ -173,7 +194,11 @@ static void find_formulas(const struct cal_tables *tables, struct cal_metrics *m
 			const struct cal_metric *numerator = row_of(tables, &metrics->items[above]);
 			for (size_t below = 0; below < metrics->count && numerator->name == row->numerator; below++) {
 				const struct cal_metric *denominator = row_of(tables, &metrics->items[below]);
-				if (denominator->name == row->denominator &&
+				bool has_same_runs = metrics->items[above].run_counts[CAL_CURRENT] ==
+							     metrics->items[below].run_counts[CAL_CURRENT] &&
+						     metrics->items[above].run_counts[CAL_BASELINE] ==
+							     metrics->items[below].run_counts[CAL_BASELINE];
+				if (denominator->name == row->denominator && has_same_runs &&
 				    go_together(tables, numerator, denominator))
 					add_formula(tables, row, above, below, metrics);
 			}
@@ -201,6 +226,8 @@ static void collect(const struct cal_profile *profile, size_t side_count, struct
 			metric->totals[series->side] += *value;
 	}
 	cal_array_each(metric, metrics) {
+		metric->has_stand_ins = cal_is_total(row_of(tables, metric)) &&
+					!is_only_sampled_somewhere(tables, row_of(tables, metric));
 		metric->name = distinct_name(tables, metrics, row_of(tables, metric));
 		count_runs(profile, metric);
 		for (enum cal_side side = 0; side < CAL_SIDE_COUNT; side++)
@@ -376,7 +403,8 @@ bool cal_metrics_find(const struct cal_metrics *metrics, const struct cal_tables
 		    !strcasecmp(by_privilege, name))
 			return true;
 	}
-	return false;
+	const char *event = cal_event_full_name(name);
+	return event && strcmp(event, name) != 0 && cal_metrics_find(metrics, tables, event, index);
 }
 
 char *cal_metrics_names(const struct cal_metrics *metrics)

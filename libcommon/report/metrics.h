@@ -10,6 +10,7 @@ struct cal_report_metric {
 	uint64_t id;
 	char *name; // with what tells it from its namesakes
 	bool is_time;
+	bool has_stand_ins;				 // its samples, for threads whose total is missing
 	const struct cal_series *series[CAL_SIDE_COUNT]; // NULL where a side lacks it
 	double run_counts[CAL_SIDE_COUNT];		 // of the runs that collected it
 	uint64_t totals[CAL_SIDE_COUNT];

@@ -159,6 +159,12 @@ static void describe_runs(const struct summary *summary)
 		say(summary, "Time", "%s", cal_buffer_text(&times));
 }
 
+static bool is_trace(const struct summary *summary)
+{
+	return !strcmp(cal_views_main(summary->analysis), "trace") ||
+	       cal_find_label(summary->tables, CAL_ORIGIN_LABEL, CAL_NUMBER_LABEL);
+}
+
 static void describe_sampling(const struct summary *summary)
 {
 	static const char *const levels[] = { "user and kernel code", "user code only", "kernel code only" };
@@ -190,10 +196,11 @@ static void describe_sampling(const struct summary *summary)
 			add_phrase(&kinds, "one in %s %s in %s (%s)", count_text(measure->period).text, name, level,
 				   measurement);
 		else
-			add_phrase(&kinds, "%s in %s (%s)", name, level, measurement);
+			add_phrase(&kinds, "%s in %s (%s)", strcmp(name, CAL_CPU_TIME) ? name : "CPU time", level,
+				   measurement);
 	}
 	uint64_t count = cal_count_samples(summary->analysis, summary->side);
-	if (cal_find_label(tables, CAL_ORIGIN_LABEL, CAL_NUMBER_LABEL))
+	if (is_trace(summary))
 		say(summary, "Traced", "%s row%s", count_text(count).text, cal_text_plural(count));
 	else if (kinds.set.entries.count)
 		say(summary, "Sampled", "%s sample%s of %s", count_text(count).text, cal_text_plural(count),
@@ -237,14 +244,22 @@ static void warn_of_unsampled_time(const struct summary *summary, bool has_warni
 		lacks_kernel |= row->privilege == CAL_USER_LEVEL;
 	}
 	uint64_t measured_ns = cpu && run_count > 0 ? time_of_sampled_runs(summary, cpu, run_count) : 0;
-	if (measured_ns <= sampled_ns || cal_find_label(summary->tables, CAL_ORIGIN_LABEL, CAL_NUMBER_LABEL))
+	if (measured_ns <= sampled_ns || is_trace(summary))
 		return;
 	double unsampled_ns = (double)(measured_ns - sampled_ns);
 	double percent = 100 * unsampled_ns / (double)measured_ns;
+	const struct cal_metrics *metrics = &summary->analysis->code_metrics;
+	size_t wall = 0;
+	bool has_wall = cal_metrics_find(metrics, summary->tables, CAL_WALL_TIME, &wall);
+	if (has_wall && (measured_ns < CAL_NS_PER_MS ||
+			 100 * unsampled_ns < NOTABLE_PERCENT * (double)metrics->items[wall].totals[summary->side]))
+		return;
 	if (percent >= (has_warnings_only ? 10 * NOTABLE_PERCENT : NOTABLE_PERCENT))
 		say(summary, "Unsampled", "%s of CPU time%s (%.1f%%), in %stasks that ended between samples",
 		    time_text(unsampled_ns).text, run_count > 1 ? " in all" : "", percent,
-		    lacks_kernel ? "the kernel, which this user may not sample, or in " : "");
+		    lacks_kernel ? "the kernel, which this user may not sample, or in "
+		    : has_wall	 ? "bursts and "
+				 : "");
 }
 
 static void warn_of_losses(const struct summary *summary)

@@ -35,10 +35,10 @@ static void put_spread(const struct cal_analysis *analysis, struct item item, bo
 	const struct cal_metrics *metrics = &analysis->task_metrics;
 	CAL_SCOPED(cal_map) seen = { 0 };
 	CAL_AUTO_ARRAY CAL_ARRAY(double) values = { 0 };
-	cal_array_each(id, &analysis->profile->sides[CAL_CURRENT].ids[CAL_MEASURES]) {
-		const struct cal_measure *measure = cal_measure_at(analysis->tables, *id);
-		if (!is_of_runs || measure->metric != metrics->items[item.metric].id ||
-		    cal_map_get(&seen, measure->run))
+	const struct cal_numbers *measures = &analysis->profile->sides[CAL_CURRENT].ids[CAL_MEASURES];
+	for (size_t i = 0; i < measures->count && is_of_runs; i++) {
+		const struct cal_measure *measure = cal_measure_at(analysis->tables, measures->items[i]);
+		if (measure->metric != metrics->items[item.metric].id || cal_map_get(&seen, measure->run))
 			continue;
 		cal_map_set(&seen, measure->run, true);
 		double value = value_of(metrics, cal_run_slots(analysis, measure->run), item, CAL_CURRENT, false);

@@ -13,7 +13,7 @@ static bool key_of_data(struct cal_analysis *analysis, const struct cal_labelled
 
 static void put_data(struct cal_analysis *analysis, const struct cal_labelled *labelled, struct cal_view_table *table)
 {
-	cal_table_put_text(table, labelled->values[0] ? "variable" : "region");
+	cal_table_put_text(table, labelled->values[0] ? "symbol" : "region");
 	if (labelled->values[0]) {
 		cal_put_module_and_name(analysis, labelled->values[0], table);
 	} else {
@@ -25,10 +25,10 @@ static void put_data(struct cal_analysis *analysis, const struct cal_labelled *l
 struct cal_error *cal_build_data(struct cal_analysis *analysis, const struct cal_cut *cut, struct cal_view_table *table)
 {
 	static const struct cal_column columns[] = {
-		{ "kind", CAL_TAG_COLUMN, CAL_USEFUL, .meaning = "a variable of a program or library, or a region" },
+		{ "kind", CAL_TAG_COLUMN, CAL_USEFUL, .meaning = "a symbol of a program or library, or a region" },
 		CAL_MODULE_COLUMN(CAL_USEFUL),
 		{ "object", CAL_NAME_COLUMN,
-		  .meaning = "the variable; or [heap], [stack], [anonymous] or a mapped file" },
+		  .meaning = "the variable or function; or [heap], [stack], [anonymous] or a mapped file" },
 		{ 0 },
 	};
 	static const struct cal_label_view view = {

@@ -209,7 +209,7 @@ struct cal_error *cal_build_rates(struct cal_analysis *analysis, const struct ca
 	CAL_TRY(list_intervals(&sequence, &length, table));
 	cal_table_add_columns(table, columns);
 	cal_table_add_columns(table, cal_spread_columns);
-	if (sequence.moments.count < 1U + table->is_brief)
+	if (sequence.moments.count < (table->is_brief ? 3 : 1))
 		return NULL;
 	for (size_t i = 0; i < sequence.metrics.count; i++)
 		if (i != length)

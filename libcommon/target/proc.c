@@ -13,6 +13,7 @@
 
 enum {
 	MAX_FILE_SIZE = 256 << 20,
+	KERNEL_TIME_FIELD = 15,
 	YAMA_DESCENDANTS_ONLY = 1
 };
 
@@ -83,6 +84,16 @@ bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns)
 	CAL_AUTO_FREE char *path = cal_format("/proc/%d/task/%d/schedstat", pid, tid);
 	*cpu_ns = (uint64_t)cal_read_number(path, 0);
 	return *cpu_ns;
+}
+
+// The fields are counted from the end of the name, which may hold anything.
+uint64_t cal_proc_kernel_ns(pid_t tid)
+{
+	CAL_AUTO_ARRAY struct cal_buffer line = { 0 };
+	const char *at = cal_proc_read(tid, "stat", &line) ? strrchr(cal_buffer_text(&line), ')') : NULL;
+	for (int field = 2; at && field < KERNEL_TIME_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoull(at, NULL, 10) * (CAL_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)) : 0;
 }
 
 uint64_t cal_proc_random_bytes(pid_t tid)

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 
+import attaching
 import counting
 import merging
 import recording
@@ -11,7 +12,7 @@ import reporting
 
 
 def main(names: list[str]) -> None:
-    jobs = {job.__name__: job for job in recording.JOBS + counting.JOBS + reporting.JOBS + merging.JOBS}
+    jobs = {job.__name__: job for job in recording.JOBS + counting.JOBS + attaching.JOBS + reporting.JOBS + merging.JOBS}
     if not set(names) <= set(jobs):
         sys.exit(f"the jobs are: {' '.join(jobs)}")
     print("| Job | cal | Peer | Result | Target | |\n|---|---|---|---|---|---|")

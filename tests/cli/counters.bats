@@ -68,7 +68,7 @@ time.sleep(2.2)'
 		build regions "$flags" 2>/dev/null || continue
 		unprivileged 'cal-record -m traps ./regions 1000 | cal-symbolize | cal-aggregate >a.cal'
 		rm regions
-		same "$(query "select kind, module, \"page-faults\" from t where object = 'table'" --view data a.cal)" 'variable|regions|64'
+		same "$(query "select kind, module, \"page-faults\" from t where object = 'table'" --view data a.cal)" 'symbol|regions|64'
 		between 2600 "$(query "select samples from t where object = '[anonymous]'" --view data a.cal)" 2650
 		same "$(query "select \"page-faults\" from t where function = 'touch'" a.cal)" 2664
 	done
@@ -97,4 +97,17 @@ with open("file", "r+b") as file: mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE).
 	has "$(cal-report a.cal)" 'not available here: nothing'
 	run -125 cal-record -m ecount -e page-faults,nothing touch ran
 	[ ! -e ran ]
+}
+
+@test "an event that one run samples and another counts does not add up, and readers take its short names" {
+	needs_perf_events
+	build pages
+	cal-record -m fprof -e PF -o sampled.cal ./pages 5000
+	cal-record -m ecount -e PF -o a.cal ./pages 1000
+	between 1000 "$(counter page-faults:measured value sampled.cal)" 1200
+	between 5000 "$(counter page-faults:sampled value sampled.cal)" 5200
+	between 1000 "$(counter page-faults value --event faults)" 1200
+	run -0 cal-report --baseline a.cal --fail-above PF:1% a.cal
+	cal-record -m ecount -e PF --user-regions -o regions.cal ./pages 1000
+	run -1 cal-report --baseline a.cal --fail-above PF:1% regions.cal
 }

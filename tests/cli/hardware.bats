@@ -59,6 +59,9 @@ for cpu in 0, 1:
 	between 30 "$(counter cycles coverage_percent)" 70
 	same "$(counter cycles nature) $(counter page-faults nature)" 'scaled measured'
 	has "$(cal-report --format csv --view threads a.cal 2>&1)" 'Scaled: .*cycles [3-6].%'
+	mv a.cal scaled.cal
+	standin -m ecount -e cycles "$PYTHON" -c "$ON_BOTH"
+	same "$(counter ghz 'round(value), nature' scaled.cal)" '1.0|scaled'
 	taskset -pc 1 "$BASHPID"
 	STANDIN_SHARING=1 standin -m ecount -e cycles true
 	same "$(counter cycles "value || nature")" 'never ran'
@@ -113,6 +116,8 @@ for cpu in 0, 1:
 	STANDIN_COUNTERS=2 run -125 standin -m fprof -e cycles,instructions,branches touch ran
 	has "$output" 'no counter is left for branches'
 	[ ! -e ran ]
+	LIBPFM_FORCE_PMU=icl STANDIN_COUNTERS=2 run -125 standin -m fprof -e fp touch ran
+	has "$output" 'fp: no counter is left'
 	STANDIN_COUNTERS=1 standin -s 400000,10%,CC "$PYTHON" -c 'sum(range(10 ** 7))'
 	same "$(query 'select distinct cycles / samples from t where samples' a.cal)" 400000
 }

@@ -15,17 +15,22 @@ setup() {
 	export RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup} HOME=$SCRATCH # away from any .caliperinit
 	unset CAL_CACHE_MB NO_COLOR DEBUGINFOD_URLS
 	set -o pipefail
+	started=() # processes to end with the test
 }
 
 teardown() {
+	[ "${#started[@]}" = 0 ] || kill -KILL "${started[@]}" 2>/dev/null || true
 	cd / && rm -rf "$SCRATCH"
 }
 
 needs_perf_events() {
-	if ! cal-record -o /dev/null true 2>refusal; then
-		grep -qE 'seccomp|paranoid|CONFIG_PERF_EVENTS' refusal && skip "$(cat refusal)"
-		return 1
-	fi
+	cal-events --check >refusal
+	grep -qE 'CPU time +yes' refusal || skip "$(grep 'CPU time' refusal)"
+}
+
+# Of processes that are not our descendants, too.
+needs_ptrace() {
+	[ "$(id -u)" = 0 ] || ! grep -qs '[1-3]' /proc/sys/kernel/yama/ptrace_scope || skip 'Yama restricts ptrace'
 }
 
 # build NAME [FLAG...]: compiles tests/programs/NAME.c to ./NAME

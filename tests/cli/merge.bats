@@ -154,7 +154,7 @@ r.save("a.cal")'
 	same "$(kept)" in_worker
 	has "$(cat errors)" 'left out [0-9]+ ms \([5-8][0-9]\.[0-9]%\)'
 	cal-record -p '(fork)split' -p nothing -o a.cal ./split 2>unmatched
-	same "$(query "select origin from t" --view processes a.cal)" fork
+	same "$(query "select origin, handling from t" --view processes a.cal | xargs)" 'fork|measure root|track'
 	has "$(cat unmatched)" "'nothing' matches nothing"
 }
 

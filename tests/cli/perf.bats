@@ -59,7 +59,8 @@ needs_perf() {
 	done
 	# shellcheck disable=SC2002 # a pipe
 	cat perf.data | cal-record --from-perf - | cal-merge - a.cal 2>&1 >/dev/null | grep 'given twice'
-	record -e cpu-clock:u -o - ./split 2>/dev/null | cal-record --from-perf - --module-include split -o a.cal
+	record -e cpu-clock:u,task-clock:u -o - ./split 2>/dev/null | cal-record --from-perf - -p root-forks --module-include split -o a.cal
+	between 0.8e9 "$(query 'select cpu_ns from t' --view runs a.cal)" 1.5e9
 	same "$(query 'select module from t' --view modules a.cal)" split
 }
 

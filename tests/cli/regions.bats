@@ -50,7 +50,7 @@ needs_watchpoints() {
 		same "$(query 'select origin, function from t' a.cal | xargs)" '1|work 8|work'
 		same "$(query 'select "page-faults", line from t where origin = 8' a.cal)" "777|$(grep -n SAMPLE_8 "$ROOT/tests/programs/regions.c" | cut -d: -f1)"
 	done
-	cal-record -m pmu_trace -g -s ,,NO_EVENT -o a.cal ./regions 1
+	unprivileged 'cal-record -m pmu_trace -g -s ,,NO_EVENT ./regions 1 >a.cal'
 	has "$(query 'select path from t' --view paths a.cal)" '^_start;.*;main;work$'
 }
 
@@ -76,4 +76,31 @@ needs_watchpoints() {
 @test "a run without regions says so" {
 	needs_perf_events
 	has "$(cal-record --user-regions true | cal-report)" 'no thread reached CALIPER_PMU_ENABLE'
+}
+
+@test "a long region shows in each interval, and ends when any thread executes a program" {
+	needs_watchpoints
+	build pages
+	cat >a.c <<-'END'
+		#include <caliper_control.h>
+		#include <pthread.h>
+		#include <unistd.h>
+		#include "spin.h"
+		void *run(void *unused) { CALIPER_PMU_ENABLE(); SPIN_MS(500); execl("./pages", "pages", "3000", NULL); return unused; }
+		int main(void) { pthread_t thread; pthread_create(&thread, NULL, run, NULL); pause(); }
+	END
+	gcc -O2 -pthread -I"$ROOT/include" -I"$ROOT/tests/programs" a.c
+	cal-record -m cpu --user-regions -o a.cal ./a.out
+	between 0 "$(counter page-faults)" 500
+	between 4 "$(query 'select count(*) from t where cpu_ns > 1e7' --view timeline a.cal)" 1000
+}
+
+@test "threads that the recorder has no descriptors for run on, and the run is incomplete" {
+	needs_watchpoints
+	build marks
+	for limit in 60 61 62 63; do
+		(ulimit -n $((limit + 4 * $(nproc --all))) && timeout 60 cal-record -m pmu_trace -o a.cal ./marks triggers 300 200)
+	done
+	run cal-report --view runs a.cal
+	[ "$status" = 0 ] || has "$output" 'some threads were not measured'
 }

@@ -59,7 +59,7 @@ has_ended() {
 @test "a refusal by the kernel names its cause and the remedy" {
 	needs_perf_events
 	build refuse
-	run -125 ./refuse cal-record -o a.cal touch started
+	run -125 ./refuse cal-record -m traps -o a.cal touch started
 	has "$output" 'seccomp filter.*--cap-add PERFMON'
 	[ ! -e started ] && [ ! -e a.cal ]
 }

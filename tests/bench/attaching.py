@@ -1,0 +1,61 @@
+"""Attaching beside perf record -p, and what tracing costs, beside strace."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness import HERE, PERF_RECORD, figure, medians, run, seconds, show, show_ratio, tree_megabytes
+
+PROGRAMS = HERE.parent / "programs"
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups" if os.geteuid() == 0 else ""
+
+
+def attaching() -> None:
+    """Each recorder stops as soon as it has all the threads, so its whole run is an upper bound."""
+    run(f"cc -O2 -pthread -o idlers {PROGRAMS}/idlers.c")
+    with subprocess.Popen(["./idlers", "1000", "0"], stdout=subprocess.DEVNULL) as target:
+        time.sleep(0.5)
+        ours, peer = medians(11, lambda: seconds(f"cal-attach --duration 3ms -o x.cal {target.pid}"),
+                             lambda: seconds(f"{PERF_RECORD} --call-graph dwarf -o x.perf -p {target.pid} -- sleep 0.003"))  # fmt: skip
+        target.kill()
+    show_ratio("Attach to 1,000 threads, sample and leave", ours, peer, "s", 2)
+
+
+def show_slowdown(job: str, recorder: str, program: str, limit: float | None) -> None:
+    native, ours = medians(11, *[lambda r=r: float(run(f"{r} {program}").split()[0]) for r in ("", recorder)])
+    percent = 100 * (ours / native - 1)
+    show(job, f"{percent:.1f}%", "", "", f"under {limit:g}%" if limit else "", percent < limit if limit else None)
+
+
+def tracing() -> None:
+    run(f"cc -O2 -o steady {HERE}/workloads/steady.c && cc -o refuse {PROGRAMS}/refuse.c && cc -O2 -pthread -o idlers {PROGRAMS}/idlers.c")
+    for name, program in [("a steady loop", "./steady"), ("Python", f"{sys.executable} {HERE}/workloads/mixed.py 12")]:
+        show_slowdown(f"`cstack`: time taken from {name}", "cal-record -m cstack -o x.cal", program, 3)
+        show_slowdown(f"Sampling by ptrace: time taken from {name}", "./refuse cal-record -o x.cal", program, 10)
+    show_slowdown("`cstack`: time taken from one busy thread among 1,000 idle", "cal-record -m cstack -o x.cal", "./idlers 1000 1000", 3)
+
+
+def system_calls() -> None:
+    run("cp $(command -v cal-record) . && chmod 777 .")
+    ways = [("ptrace", AS_NOBODY, 1)] + ([("tracepoints", "", 2)] if os.access("/sys/kernel/tracing/events", os.R_OK) else [])
+    for name, program in [("dd", "dd if=/dev/zero of=/dev/null bs=512 count=30000"), ("find", "find /usr/include /usr/share -perm -4000")]:
+        for way, user, target in ways:
+            recorders = ["env", "./cal-record -m syscalls -o /dev/null", "strace -cf -o /dev/null"]
+            native, ours, peer = medians(5, *[lambda r=r: seconds(f"{user} {r} {program}") for r in recorders])
+            show_ratio(f"`syscalls` by {way}: time added to {name}, beside `strace -cf`", ours - native, peer - native, "s", target)
+
+
+def long_run() -> None:
+    with subprocess.Popen(["cal-record", "-o", "x.cal", sys.executable, HERE / "workloads/mixed.py", "101s"], stdout=subprocess.DEVNULL) as tool:
+        sizes = []
+        for pause in 10, 90:
+            time.sleep(pause)
+            children = Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().split()
+            sizes.append(sum(tree_megabytes(int(pid)) for pid in children if Path(f"/proc/{pid}/comm").read_text() == "cal-record\n"))
+    show("The recorder's memory after 10 s and 100 s of Python", f"{figure(sizes[0], 'MB')}, {figure(sizes[1], 'MB')}", "",
+         f"{sizes[1] / sizes[0]:.2f}x", "flat", sizes[1] < 1.2 * sizes[0])  # fmt: skip
+
+
+JOBS = [attaching, tracing, system_calls, long_run]
