@@ -26,7 +26,7 @@ static inline uint64_t cal_proc_own_tid(pid_t tid)
 // The arguments of a process, each ended by a zero. There are none while it is being executed, and once it has ended.
 bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
 // The CPU time of a live thread.
-bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns);
+bool cal_proc_cpu_ns(pid_t tid, uint64_t *cpu_ns);
 // The part of it in the kernel, by the scheduler's ticks.
 uint64_t cal_proc_kernel_ns(pid_t tid);
 // Where the kernel has put the random bytes of a thread's program (AT_RANDOM), at the top of the main stack; or 0.

@@ -81,7 +81,7 @@ int cal_open_regular(const char *path, struct stat *status)
 	return -1;
 }
 
-static bool read_rest(int descriptor, size_t limit, struct cal_buffer *contents)
+bool cal_read_rest(int descriptor, size_t limit, struct cal_buffer *contents)
 {
 	while (contents->count < limit) {
 		cal_array_reserve(contents, contents->count + 4096);
@@ -99,7 +99,7 @@ bool cal_read_file(const char *path, size_t limit, struct cal_buffer *contents)
 	struct stat status;
 	contents->count = 0;
 	CAL_AUTO_CLOSE int descriptor = cal_open_regular(path, &status);
-	return descriptor >= 0 && read_rest(descriptor, limit, contents);
+	return descriptor >= 0 && cal_read_rest(descriptor, limit, contents);
 }
 
 bool cal_read_text(const char *path, struct cal_buffer *contents)
@@ -110,7 +110,7 @@ bool cal_read_text(const char *path, struct cal_buffer *contents)
 	};
 	contents->count = 0;
 	CAL_AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	if (descriptor < 0 || !read_rest(descriptor, LIMIT, contents))
+	if (descriptor < 0 || !cal_read_rest(descriptor, LIMIT, contents))
 		return false;
 	if (!strncmp(cal_buffer_text(contents), mark, strlen(mark))) {
 		contents->count -= strlen(mark);

@@ -90,6 +90,10 @@ static int try_encodings(const struct cal_event *event, struct perf_event_attr b
 {
 	for (size_t i = 0; i < event->encoding_count; i++) {
 		struct perf_event_attr attributes = cal_event_attributes(event, i, base);
+		// Every kernel has these, and patches its own code to switch one on. A clock needs the same permission.
+		if (attributes.type == PERF_TYPE_SOFTWARE && attributes.config < PERF_COUNT_SW_DUMMY &&
+		    !attributes.precise_ip)
+			attributes.config = PERF_COUNT_SW_CPU_CLOCK;
 		CAL_AUTO_CLOSE int leader = -1;
 		CAL_AUTO_CLOSE int descriptor =
 			cal_event_open(&event->encodings[i], &attributes, CAL_THREAD_TARGET(0), &leader);

@@ -18,7 +18,7 @@ static bool add_named(struct cal_chunk *chunk, struct cal_kernel_record *record)
 bool cal_describe_thread(struct cal_chunk *chunk, struct cal_kernel_record model)
 {
 	model.type = CAL_RECORD_THREAD;
-	cal_proc_cpu_ns((pid_t)model.pid, (pid_t)model.tid, &model.thread.cpu_ns);
+	cal_proc_cpu_ns((pid_t)model.tid, &model.thread.cpu_ns);
 	return add_named(chunk, &model);
 }
 

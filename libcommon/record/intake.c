@@ -288,7 +288,7 @@ static void read_cpu_times(const struct cal_intake *intake, struct cal_chunk *ch
 						    .time_ns = chunk->horizon_ns,
 						    .pid = (uint32_t)thread.value,
 						    .tid = (uint32_t)thread.key };
-		if (record.pid && cal_proc_cpu_ns((pid_t)record.pid, (pid_t)record.tid, &record.count))
+		if (record.pid && cal_proc_cpu_ns((pid_t)record.tid, &record.count))
 			cal_chunk_add(chunk, &record);
 	}
 }

@@ -248,7 +248,7 @@ static struct cal_live_thread *replace_image(struct cal_tasks *tasks, struct cal
 	row.start_ns = time_ns;
 	uint64_t so_far_ns = 0;
 	if (!tasks->is_replay)
-		cal_proc_cpu_ns((pid_t)row.pid, (pid_t)row.pid, &so_far_ns);
+		cal_proc_cpu_ns((pid_t)row.pid, &so_far_ns);
 	uint64_t since_ns = since_start(tasks, cal_monotonic_ns()) - time_ns;
 	uint64_t credited_ns = CAL_MAX(sampled_life_ns(thread), so_far_ns - CAL_MIN(so_far_ns, since_ns));
 	uint64_t earlier_id = cal_tasks_thread_id(tasks, thread);

@@ -45,6 +45,9 @@ struct cal_tracee {
 	bool is_interrupted; // and has not stopped yet
 	bool has_ended;
 	bool maps_code;		 // in the system call that it is in
+	bool is_in_call;	 // by its last stop
+	bool awaits_call;	 // it will stop at the start of its next one
+	bool is_call_disturbed;	 // an interruption came as it started this one
 	uint64_t main_stack_top; // 0 until needed
 	uint64_t named_ns;
 

@@ -29,7 +29,7 @@
 #define NAME_INTERVAL_NS (50 * CAL_NS_PER_MS)
 
 enum {
-	REST_FACTOR = 7, // looking at threads takes at most an eighth of a CPU
+	REST_FACTOR = 10, // looking at threads takes at most a tenth of a CPU
 
 	MAX_SPIN_BACKOFF = 255,
 	CALLER_STACK_COPY = 32 << 10,
@@ -44,7 +44,8 @@ struct cal_tracer {
 	pid_t unstarted;	  // the root, until it executes the program
 	size_t interrupted_count;
 	struct cal_map last_signals; // by pid: the thread that took one, paired with its number
-	bool is_leaving;
+	bool is_finishing;	     // no more calls are recorded
+	bool is_leaving;	     // nor completed
 	unsigned spin_backoff;
 	unsigned spins_to_skip;
 
@@ -240,7 +241,7 @@ static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, i
 	cal_poller_settle(&tracer->poller, tracee);
 	update_name(tracer, tracee);
 	record = cal_tracee_record(tracee, PERF_RECORD_READ);
-	cal_proc_cpu_ns(tracee->pid, tracee->tid, &record.reading.value);
+	cal_proc_cpu_ns(tracee->tid, &record.reading.value);
 	if (tells_of_tasks(tracer)) {
 		cal_chunk_add(tracer->poller.chunk, &record);
 		record.type = PERF_RECORD_EXIT;
@@ -265,10 +266,16 @@ static void on_death(struct cal_tracer *tracer, struct cal_tracee *tracee, int s
 	forget(tracer, tracee);
 }
 
-static void resume(const struct cal_tracer *tracer, const struct cal_tracee *tracee, int signal_number)
+static bool traces_calls(const struct cal_tracer *tracer)
 {
-	bool stops_at_calls = cal_tracee_is_mending(tracee) ||
-			      (cal_plan_traces_calls(tracer->plan) && tracee->tid != tracer->unstarted);
+	return cal_plan_traces_calls(tracer->plan) && !tracer->is_finishing;
+}
+
+static void resume(const struct cal_tracer *tracer, struct cal_tracee *tracee, int signal_number)
+{
+	bool stops_at_calls = cal_tracee_is_mending(tracee) || tracee->is_call_disturbed ||
+			      (traces_calls(tracer) && tracee->tid != tracer->unstarted);
+	tracee->awaits_call = stops_at_calls && !tracee->is_in_call;
 	ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (long)signal_number);
 }
 
@@ -304,18 +311,25 @@ static void on_call_start(struct cal_tracer *tracer, struct cal_tracee *tracee, 
 		resume(tracer, tracee, 0);
 }
 
-static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee)
+static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
 {
 	struct cal_kernel_record record = cal_tracee_record(tracee, 0);
 	struct __ptrace_syscall_info info = { 0 };
 	ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof(info), &info);
 	bool is_wanted = cal_plan_traces_calls(tracer->plan);
+	tracee->is_in_call = info.op == PTRACE_SYSCALL_INFO_ENTRY;
+	tracee->is_call_disturbed |= was_asked;
 	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_ENTRY && !cal_tracee_is_mending(tracee)) {
 		on_call_start(tracer, tracee, record, (int64_t)info.entry.nr);
 		return;
 	}
 	if (info.op == PTRACE_SYSCALL_INFO_EXIT && cal_tracee_is_mending(tracee))
 		cal_tracee_mend(tracee, tracer->is_leaving);
+	struct user_regs_struct registers;
+	if (!tracee->is_in_call && tracee->is_call_disturbed && !tracer->is_leaving &&
+	    !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		cal_tracee_undo_interruption(tracee, &registers);
+	tracee->is_call_disturbed &= tracee->is_in_call;
 	resume(tracer, tracee, 0);
 	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_EXIT && !cal_tracee_is_mending(tracee))
 		add_call_record(tracer, record, CAL_RECORD_RETURN, -1, info.exit.rval);
@@ -374,9 +388,11 @@ static void serve(struct cal_tracer *tracer, pid_t tid, int status)
 	bool was_asked = tracee->is_interrupted; // any stop serves an interruption
 	set_interrupted(tracer, tracee, false);
 	int event = status >> 16;
+	tracee->is_in_call = event && event != PTRACE_EVENT_STOP;
+	tracee->awaits_call = false;
 	unsigned long message = 0;
 	if (WSTOPSIG(status) == CALL_STOP) {
-		on_call_stop(tracer, tracee);
+		on_call_stop(tracer, tracee, was_asked);
 	} else if (!event) {
 		on_signal(tracer, tracee, WSTOPSIG(status));
 	} else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) { // by job control, and it stays so
@@ -425,7 +441,7 @@ static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
 			serve(tracer, tid, status);
 			last_ns = cal_monotonic_ns();
 			tracer->worked_ns += last_ns - now_ns;
-			expects_more = tracer->interrupted_count || cal_plan_traces_calls(tracer->plan);
+			expects_more = tracer->interrupted_count || traces_calls(tracer);
 		} else if (tid < 0 || !expects_more || !spins(tracer, now_ns - last_ns)) {
 			return;
 		} else {
@@ -497,16 +513,21 @@ struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer)
 	return chunk;
 }
 
+// A thread that is let go at the start of a call has that interrupted, so none may be on its way to such a stop.
 static bool has_work_left(struct cal_tracer *tracer)
 {
-	bool is_completing = false;
+	bool has_work = tracer->interrupted_count && !tracer->is_leaving;
 	size_t at = 0;
 	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));) {
-		is_completing |= tracee->is_completing;
-		if (tracee->is_completing && tracer->is_leaving && !tracee->is_interrupted)
+		if (tracee->has_ended)
+			continue;
+		bool must_stop = cal_tracee_is_mending(tracee) ? tracee->is_completing && tracer->is_leaving
+							       : tracee->awaits_call;
+		if (must_stop && !tracee->is_interrupted)
 			interrupt(tracer, tracee);
+		has_work |= tracee->is_completing || tracee->awaits_call || tracee->is_call_disturbed;
 	}
-	return is_completing || (tracer->interrupted_count && !tracer->is_leaving);
+	return has_work;
 }
 
 static void finish_work(struct cal_tracer *tracer)
@@ -520,6 +541,7 @@ static void finish_work(struct cal_tracer *tracer)
 // A transfer that is still blocked after a while returns its part, as it would after Ctrl-Z.
 void cal_tracer_finish(struct cal_tracer *tracer)
 {
+	tracer->is_finishing = true;
 	finish_work(tracer);
 	tracer->is_leaving = true;
 	finish_work(tracer);

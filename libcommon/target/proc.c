@@ -22,17 +22,17 @@ static char *path_of(pid_t tid, const char *name)
 	return cal_format("/proc/%d/task/%d/%s", tid, tid, name);
 }
 
-bool cal_proc_read(pid_t tid, const char *name, struct cal_buffer *contents)
-{
-	CAL_AUTO_FREE char *path = path_of(tid, name);
-	contents->count = 0;
-	return cal_read_file(path, MAX_FILE_SIZE, contents);
-}
-
 int cal_proc_open(pid_t tid, const char *name)
 {
 	CAL_AUTO_FREE char *path = path_of(tid, name);
 	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool cal_proc_read(pid_t tid, const char *name, struct cal_buffer *contents)
+{
+	CAL_AUTO_CLOSE int descriptor = cal_proc_open(tid, name);
+	contents->count = 0;
+	return descriptor >= 0 && cal_read_rest(descriptor, MAX_FILE_SIZE, contents);
 }
 
 char *cal_proc_link(pid_t tid, const char *name)
@@ -79,10 +79,11 @@ bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command)
 	return cal_read_file(path, limit, command);
 }
 
-bool cal_proc_cpu_ns(pid_t pid, pid_t tid, uint64_t *cpu_ns)
+bool cal_proc_cpu_ns(pid_t tid, uint64_t *cpu_ns)
 {
-	CAL_AUTO_FREE char *path = cal_format("/proc/%d/task/%d/schedstat", pid, tid);
-	*cpu_ns = (uint64_t)cal_read_number(path, 0);
+	CAL_AUTO_CLOSE int descriptor = cal_proc_open(tid, "schedstat");
+	char line[64] = { 0 };
+	*cpu_ns = descriptor >= 0 && read(descriptor, line, sizeof(line) - 1) > 0 ? strtoull(line, NULL, 10) : 0;
 	return *cpu_ns;
 }
 

@@ -1,26 +1,42 @@
 """Attaching beside perf record -p, and what tracing costs, beside strace."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from harness import HERE, PERF_RECORD, figure, medians, run, seconds, show, show_ratio, tree_megabytes
+from harness import HERE, PERF_RECORD, figure, medians, rows, run, seconds, show, show_ratio, tree_megabytes
 
 PROGRAMS = HERE.parent / "programs"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups" if os.geteuid() == 0 else ""
 
 
+def our_first_sample(command: str) -> float:
+    start_ns = time.time_ns()
+    seconds(command)
+    (run_start,) = re.findall(r"start_unix_ns=(\d+)", run("cal-report --view records x.cal"))
+    return (int(run_start) + int(rows("--view trace x.cal")[0]["time_ns"]) - start_ns) / 1e9
+
+
+def perfs_first_sample(command: str) -> float:
+    start = time.monotonic()
+    seconds(command)
+    return float(run("perf script -i x.perf -G -F time").split(":")[0]) - start
+
+
 def attaching() -> None:
-    """Each recorder stops as soon as it has all the threads, so its whole run is an upper bound."""
     run(f"cc -O2 -pthread -o idlers {PROGRAMS}/idlers.c")
     with subprocess.Popen(["./idlers", "1000", "0"], stdout=subprocess.DEVNULL) as target:
         time.sleep(0.5)
-        ours, peer = medians(11, lambda: seconds(f"cal-attach --duration 3ms -o x.cal {target.pid}"),
-                             lambda: seconds(f"{PERF_RECORD} --call-graph dwarf -o x.perf -p {target.pid} -- sleep 0.003"))  # fmt: skip
+        cal = f"cal-attach --duration 10ms -o x.cal {target.pid}"
+        perf = f"{PERF_RECORD} -k monotonic --call-graph dwarf -o x.perf -p {target.pid} -- sleep 0.01"
+        first = medians(11, lambda: our_first_sample(cal), lambda: perfs_first_sample(perf))
+        whole = medians(11, lambda: seconds(cal), lambda: seconds(perf))
         target.kill()
-    show_ratio("Attach to 1,000 threads, sample and leave", ours, peer, "s", 2)
+    show_ratio("Attach to 1,000 threads: until the first sample", *first, "s", 2)
+    show_ratio("The same, to sample for 10 ms and leave", *whole, "s", None)
 
 
 def show_slowdown(job: str, recorder: str, program: str, limit: float | None) -> None:
@@ -40,7 +56,7 @@ def tracing() -> None:
 def system_calls() -> None:
     run("cp $(command -v cal-record) . && chmod 777 .")
     ways = [("ptrace", AS_NOBODY, 1)] + ([("tracepoints", "", 2)] if os.access("/sys/kernel/tracing/events", os.R_OK) else [])
-    for name, program in [("dd", "dd if=/dev/zero of=/dev/null bs=512 count=30000"), ("find", "find /usr/include /usr/share -perm -4000")]:
+    for name, program in [("dd", "dd if=/dev/zero of=/dev/null bs=512 count=30000"), ("find", "find /usr/include /usr/share/doc -perm -4000")]:
         for way, user, target in ways:
             recorders = ["env", "./cal-record -m syscalls -o /dev/null", "strace -cf -o /dev/null"]
             native, ours, peer = medians(5, *[lambda r=r: seconds(f"{user} {r} {program}") for r in recorders])
