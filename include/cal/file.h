@@ -30,7 +30,7 @@ void cal_detach_descriptor(int descriptor);
 // file's place neither blocks nor is disturbed.
 int cal_open_regular(const char *path, struct stat *status);
 
-// Replaces the buffer's contents by what is left to read, up to `limit` bytes.
+// Appends what is left to read, until the buffer has `limit` bytes.
 bool cal_read_rest(int descriptor, size_t limit, struct cal_buffer *contents);
 // Replaces the buffer's contents by a regular file's (those under /proc too), up to `limit` bytes.
 bool cal_read_file(const char *path, size_t limit, struct cal_buffer *contents);

@@ -8,7 +8,7 @@ standin() {
 }
 
 needs_two_cpus() {
-	taskset -c 0 true && taskset -c 1 true || skip 'it needs CPUs 0 and 1'
+	taskset -c 0 taskset -c 1 true || skip 'it needs CPUs 0 and 1'
 }
 
 # unit NAME FILE=TEXT...

@@ -8,7 +8,7 @@ isolated() {
 }
 
 needs_system() {
-	[ "$(id -u)" = 0 ] && isolated cal-record -a -o /dev/null true || skip 'measuring the system takes privilege'
+	isolated cal-record -a -o /dev/null true || skip 'measuring the system takes privilege'
 }
 
 @test "in a parallel build, the slow compiler shows by its source file" {
