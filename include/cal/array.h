@@ -69,6 +69,9 @@ void *cal_array_grow(void *items, size_t *capacity, size_t needed, size_t item_s
 	for (typeof(*(array)->items) *item = (array)->items; (item) && (item) != (array)->items + (array)->count; \
 	     (item)++)
 
+#define CAL_ARRAY_BYTES(array) \
+	((struct cal_bytes){ (const uint8_t *)(array)->items, (array)->count * cal_array_item_size(array) })
+
 // How many of the sorted items start at or below `key`. Each item begins with its uint64_t start.
 size_t cal_count_at_or_below(const void *items, size_t count, size_t item_size, uint64_t key);
 

@@ -39,6 +39,7 @@ struct cal_identity cal_elf_build_id(const struct cal_elf *elf);
 struct cal_identity cal_elf_identity(struct cal_elf *elf);
 
 unsigned cal_elf_address_bits(const struct cal_elf *elf);
+bool cal_elf_has_section(const struct cal_elf *elf, const char *name);
 
 // The ELF address of the code at a file offset. False, with *elf_vaddr untouched, if no segment holds it.
 bool cal_elf_address_of(const struct cal_elf *elf, uint64_t file_offset, uint64_t *elf_vaddr);

@@ -29,6 +29,9 @@ static inline bool cal_filter_is_active(const struct cal_filter *filter)
 bool cal_filter_picks_processes(const struct cal_filter *filter);
 const char *cal_filter_pid(const struct cal_filter *filter);
 
+// Whether a struct cal_filter keeps the module. It changes nothing, so any thread may ask.
+bool cal_filter_admits_module(const void *filter, const char *path);
+
 // How many patterns have matched since the count last started.
 size_t cal_filter_count_matched(struct cal_filter *filter, bool starts_again);
 

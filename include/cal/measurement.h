@@ -30,12 +30,22 @@ enum cal_scope {
 	CAL_SYSTEM_AS_ONE
 };
 
+// What a translated program's counts are turned into, as bits.
+enum cal_exact_count {
+	CAL_EXACT_INSTRUCTIONS = 1 << 0,
+	CAL_EXACT_CALLS = 1 << 1,
+	CAL_EXACT_ARCS = 1 << 2,
+	CAL_EXACT_COVERAGE = 1 << 3,
+};
+
 // Its texts are the settings'.
 struct cal_measurement {
 	const char *name; // as it was asked for, or NULL
 	const char *description;
 	const char *views; // the sections of its default report
 	CAL_ARRAY(struct cal_formula_setting) formulas;
+
+	unsigned exact_counts; // with any, nothing is sampled
 
 	struct cal_sampling sampling;
 	struct cal_words event_lists;
@@ -70,9 +80,14 @@ void cal_measurement_release(struct cal_measurement *measurement);
 // Their fields are a struct cal_measurement.
 extern const struct cal_option cal_measurement_options[];
 extern const struct cal_option cal_scope_options[];
+extern const struct cal_option cal_exact_options[]; // those of the first that exact counts take
 
 // Adds .caliperinit, the measurement's file and the defaults, in that order.
 CAL_CHECKED struct cal_error *cal_measurement_gather(struct cal_settings *settings);
+// The same for exact counts.
+CAL_CHECKED struct cal_error *cal_measurement_gather_exact(struct cal_settings *settings);
+// Drops what files have said about sampling.
+void cal_measurement_keep_exact(struct cal_measurement *measurement);
 
 // Adds only the last two, for the measurement of this name or in this file.
 CAL_CHECKED struct cal_error *cal_measurement_add(struct cal_settings *settings, const char *name);

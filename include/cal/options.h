@@ -68,6 +68,8 @@ CAL_CHECKED struct cal_error *cal_settings_apply(const struct cal_settings *sett
 
 // The value that counts of the option with CAL_NAMES_NEXT_FILE, or NULL. *origin is the file that gave it, or NULL.
 const char *cal_settings_choose_file(struct cal_settings *settings, const char **origin);
+// As if that option had no value.
+void cal_settings_forget_choice(struct cal_settings *settings);
 
 enum cal_status {
 	CAL_STATUS_DONE = 0,
@@ -93,7 +95,8 @@ struct cal_tool {
 	const char *operands; // for the usage line
 	const char *summary;
 	const struct cal_option_group *groups;
-	bool starts_program; // options end at the first operand, and the statuses from 125 apply
+	struct cal_option_group file_group; // what files may also set, since they serve other tools too
+	bool starts_program;		    // options end at the first operand, and the statuses from 125 apply
 	struct cal_error *(*gather)(struct cal_settings *settings); // adds those of files; or NULL
 	struct cal_error *(*run)(void *settings, struct cal_invocation *invocation);
 };

@@ -29,8 +29,22 @@ bool cal_proc_command(pid_t pid, size_t limit, struct cal_buffer *command);
 bool cal_proc_cpu_ns(pid_t tid, uint64_t *cpu_ns);
 // The part of it in the kernel, by the scheduler's ticks.
 uint64_t cal_proc_kernel_ns(pid_t tid);
+// An entry of its auxiliary vector, or 0.
+uint64_t cal_proc_auxiliary(pid_t tid, uint64_t type);
 // Where the kernel has put the random bytes of a thread's program (AT_RANDOM), at the top of the main stack; or 0.
 uint64_t cal_proc_random_bytes(pid_t tid);
+
+struct cal_maps_line {
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	uint64_t inode;
+	const char *permissions; // such as "r-xp"
+	const char *path;
+};
+
+// Cuts the next line off the text of a "maps" file.
+bool cal_maps_next(char **rest, struct cal_maps_line *out);
 
 // Each appends ids.
 void cal_proc_list_processes(struct cal_numbers *pids);
@@ -38,8 +52,16 @@ void cal_proc_list_threads(pid_t pid, struct cal_numbers *tids);
 
 // False for a zombie too.
 bool cal_proc_is_alive(pid_t tid);
-// Whether the signal would have no effect on the thread.
-bool cal_proc_ignores(pid_t tid, int signal_number);
+
+enum cal_disposition {
+	CAL_SIGNAL_IGNORED,
+	CAL_SIGNAL_STOPS,
+	CAL_SIGNAL_KILLS,
+	CAL_SIGNAL_HANDLED
+};
+
+// What the signal would do to the thread.
+enum cal_disposition cal_proc_disposition(pid_t tid, int signal_number);
 // Why this user may not watch a process, or with `traces` trace it; NULL if /proc shows no reason.
 CAL_CHECKED struct cal_error *cal_proc_explain(pid_t pid, bool traces);
 

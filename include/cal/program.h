@@ -38,5 +38,9 @@ bool cal_program_idle(struct cal_program *program, int descriptor);
 // Whether a signal has asked us to stop.
 bool cal_program_was_interrupted(struct cal_program *program);
 
+// Whether the file, or with no slash the program of that name, gains privileges that it would not get while we trace
+// it.
+bool cal_program_is_privileged(const char *name);
+
 // What a shell would report.
 int cal_program_status(int wait_status);

@@ -3,12 +3,20 @@
 
 #include "cal/measurement.h"
 #include "cal/stream.h"
+#include "cal/translator.h"
+
+struct cal_instrumentation {
+	const struct cal_translator_calls *translator; // NULL for a tool that has none
+	bool (*counts_module)(const void *filter, const char *path);
+	const void *filter;
+};
 
 struct cal_record_settings {
 	struct cal_measurement measurement;
 	const char *output;
 	const char *program_output;
 	const struct cal_stage *stage; // or NULL
+	struct cal_instrumentation instrumentation;
 };
 
 // Sets *status, which is 0, to the program's first that is not. This process must have no other threads, and should

@@ -58,6 +58,23 @@ CAL_DEFINE_AUTO(cal_resolver)
 CAL_CHECKED struct cal_error *cal_resolver_resolve(struct cal_resolver *resolver, const struct cal_queries *queries,
 						   cal_resolution_handler *handler, void *context);
 
+// A function, or a part that the compiler has split off one.
+struct cal_function_bounds {
+	uint64_t elf_vaddr;
+	uint64_t size;
+	const char *symbol; // "" if it has none; it lasts as long as the resolver
+};
+
+struct cal_function_list {
+	CAL_ARRAY_FIELDS(struct cal_function_bounds);
+};
+
+// Appends them all, in order of address. It starts no worker.
+void cal_resolver_list_functions(struct cal_resolver *resolver, struct cal_function_list *functions);
+
+// The length of a symbol without the suffixes that compilers add to copies and parts of functions.
+size_t cal_symbol_stem_length(const char *symbol);
+
 // Whether one of its files has been overwritten since it was opened. A new resolver may find another copy.
 bool cal_resolver_is_stale(const struct cal_resolver *resolver);
 

@@ -51,6 +51,8 @@ enum {
 #define CAL_WALL_TIME "wall_ns"
 #define CAL_BLOCKED_TIME "blocked_ns"
 #define CAL_CALL_COUNT "calls"
+#define CAL_INSTRUCTION_COUNT "instructions"
+#define CAL_REACHED "reached"
 #define CAL_INTERVAL_VARIANT "interval"
 #define CAL_CPU_VARIANT "cpu"
 #define CAL_MEMORY_VARIANT "memory"
@@ -63,6 +65,7 @@ enum {
 #define CAL_REGION_LABEL "region"
 #define CAL_LEVEL_LABEL "level"
 #define CAL_TARGET_LABEL "target"
+#define CAL_CALLER_LABEL "caller"
 #define CAL_WAIT_LABEL "wait"
 #define CAL_OBJECT_LABEL "object"
 #define CAL_LOCK_LABEL "lock"
@@ -251,7 +254,9 @@ struct cal_ending {
 
 enum cal_note_kind {
 	CAL_REMARK,
-	CAL_DAMAGE
+	CAL_DAMAGE,
+	CAL_UNCOUNTED,
+	CAL_CONDITIONS
 };
 
 struct cal_note {

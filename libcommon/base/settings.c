@@ -95,6 +95,15 @@ const char *cal_settings_choose_file(struct cal_settings *settings, const char *
 	return found ? found->text : NULL;
 }
 
+void cal_settings_forget_choice(struct cal_settings *settings)
+{
+	size_t kept = 0;
+	cal_array_each(value, &settings->values)
+		if (!(value->bound->option->flags & CAL_NAMES_NEXT_FILE))
+			settings->values.items[kept++] = *value;
+	settings->values.count = kept;
+}
+
 static bool is_replaced(const struct cal_settings *settings, const struct cal_setting *setting)
 {
 	for (const struct cal_setting *higher = settings->values.items; higher->source < setting->source; higher++)

@@ -20,6 +20,7 @@ enum {
 
 struct command_line {
 	struct cal_settings settings;
+	size_t option_count; // the rest are for files
 	bool wants_help;
 	bool wants_version;
 };
@@ -32,6 +33,11 @@ static const struct cal_option standard_options[] = {
 	{ 0 },
 };
 
+static bool is_on_command_line(const struct command_line *line, const struct cal_bound_option *bound)
+{
+	return bound->option->help && bound < line->settings.options.items + line->option_count;
+}
+
 // What getopt_long() returns for the option.
 static int code_of(const struct command_line *line, const struct cal_bound_option *bound)
 {
@@ -42,7 +48,7 @@ static int code_of(const struct command_line *line, const struct cal_bound_optio
 static const struct cal_bound_option *find_option(const struct command_line *line, int code)
 {
 	cal_array_each(bound, &line->settings.options)
-		if (code_of(line, bound) == code)
+		if (is_on_command_line(line, bound) && code_of(line, bound) == code)
 			return bound;
 	return NULL;
 }
@@ -72,7 +78,7 @@ static struct cal_error *parse(const struct cal_tool *tool, struct command_line 
 	cal_buffer_append_text(&letters, tool->starts_program ? "+:" : ":");
 	cal_array_each(bound, &line->settings.options) {
 		const struct cal_option *option = bound->option;
-		if (!option->help)
+		if (!is_on_command_line(line, bound))
 			continue;
 		int takes = option->value_name ? required_argument : no_argument;
 		cal_array_push(&names, (struct option){ option->name, takes, NULL, code_of(line, bound) });
@@ -91,7 +97,7 @@ static void append_help(const struct cal_tool *tool, const struct command_line *
 	cal_buffer_printf(help, "Usage: %s [OPTION...] %s\n%s\n\n", tool->name, tool->operands, tool->summary);
 	cal_array_each(bound, &line->settings.options) {
 		const struct cal_option *option = bound->option;
-		if (!option->help)
+		if (!is_on_command_line(line, bound))
 			continue;
 		char letter[] = { '-', option->letter, ',', 0 };
 		CAL_AUTO_FREE char *usage = cal_format("  %3s --%s %s", option->letter ? letter : "", option->name,
@@ -164,6 +170,9 @@ int cal_tool_main(const struct cal_tool *tool, void *settings, int argc, char **
 	for (const struct cal_option_group *group = tool->groups; group->options; group++)
 		cal_settings_bind(&line.settings, group->options, (char *)settings + group->offset);
 	cal_settings_bind(&line.settings, standard_options, &line);
+	line.option_count = line.settings.options.count;
+	if (tool->file_group.options)
+		cal_settings_bind(&line.settings, tool->file_group.options, (char *)settings + tool->file_group.offset);
 
 	CAL_AUTO(cal_error) error = parse(tool, &line, argc, argv);
 	invocation.operands = (const char *const *)argv + optind;

@@ -31,9 +31,6 @@ uint32_t cal_pool_add(struct cal_pool *pool, const char *text);
 uint32_t cal_pool_append(struct cal_pool *pool, const char *text);
 void cal_pool_release(struct cal_pool *pool);
 
-#define CAL_ARRAY_BYTES(array) \
-	((struct cal_bytes){ (const uint8_t *)(array)->items, (array)->count * cal_array_item_size(array) })
-
 void cal_blob_write(struct cal_buffer *out, const struct cal_bytes arrays[static CAL_BLOB_ARRAYS],
 		    const struct cal_pool *pool);
 

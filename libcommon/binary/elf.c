@@ -95,6 +95,11 @@ unsigned cal_elf_address_bits(const struct cal_elf *elf)
 	return elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 32 : 64;
 }
 
+bool cal_elf_has_section(const struct cal_elf *elf, const char *name)
+{
+	return cal_elf_section(elf, name);
+}
+
 bool cal_elf_address_of(const struct cal_elf *elf, uint64_t file_offset, uint64_t *elf_vaddr)
 {
 	cal_array_each(segment, &elf->segments) {
@@ -147,6 +152,15 @@ uint64_t cal_elf_code_start(const struct cal_elf *elf)
 		if (section->header.sh_flags & SHF_EXECINSTR)
 			start = CAL_MIN(start, section->header.sh_addr);
 	return start;
+}
+
+bool cal_elf_is_code(const struct cal_elf *elf, uint64_t elf_vaddr)
+{
+	cal_array_each(section, &elf->sections)
+		if (section->header.sh_flags & SHF_EXECINSTR &&
+		    elf_vaddr - section->header.sh_addr < section->header.sh_size)
+			return true;
+	return false;
 }
 
 bool cal_elf_stands_alone(const struct cal_elf *elf)

@@ -47,3 +47,4 @@ bool cal_elf_stands_alone(const struct cal_elf *elf);
 
 // The lowest address of code. Debug data for code that the linker dropped points below it.
 uint64_t cal_elf_code_start(const struct cal_elf *elf);
+bool cal_elf_is_code(const struct cal_elf *elf, uint64_t elf_vaddr);

@@ -284,6 +284,21 @@ struct cal_error *cal_resolver_resolve(struct cal_resolver *resolver, const stru
 	return NULL;
 }
 
+void cal_resolver_list_functions(struct cal_resolver *resolver, struct cal_function_list *functions)
+{
+	if (!resolver->symbols.count && !cal_pack_get(resolver->pack, SYMBOLS_KEY, &resolver->symbols)) {
+		cal_symbols_of_elf(resolver->binary, resolver->debug_file, &resolver->symbols);
+		if (!cal_resolver_is_stale(resolver))
+			cal_pack_put(resolver->pack, SYMBOLS_KEY, cal_buffer_bytes(&resolver->symbols));
+	}
+	struct cal_blob blob = cal_blob_read(cal_buffer_bytes(&resolver->symbols));
+	const struct cal_function_symbol *symbol = (const void *)blob.arrays[0].data;
+	for (size_t left = blob.arrays[0].size / sizeof(*symbol); left--; symbol++)
+		if (cal_elf_is_code(resolver->binary ?: resolver->debug_file, symbol->elf_vaddr))
+			cal_array_push(functions, (struct cal_function_bounds){ symbol->elf_vaddr, symbol->size,
+										blob.strings + symbol->name });
+}
+
 bool cal_resolver_has_lines(const struct cal_resolver *resolver)
 {
 	return resolver->info.main.elf;

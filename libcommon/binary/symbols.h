@@ -1,6 +1,7 @@
 // Builds a module's symbols blob: the bounds of every function and variable, each with the best of its names.
 #pragma once
 
+#include "cal/resolver.h"
 #include "decoded.h"
 #include "elf_file.h"
 
@@ -39,6 +40,3 @@ void cal_symbols_of_elf(struct cal_elf *binary, const struct cal_elf *debug, str
 
 // Addresses are offsets from the start of the kernel's text.
 CAL_CHECKED struct cal_error *cal_symbols_of_kernel(struct cal_buffer *blob);
-
-// The length of a symbol without the suffixes that compilers add to copies and parts of functions.
-size_t cal_symbol_stem_length(const char *symbol);

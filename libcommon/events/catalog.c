@@ -280,7 +280,8 @@ struct cal_error *cal_event_resolve(struct cal_catalog *catalog, const char *tex
 
 void cal_event_of_attributes(const struct perf_event_attr *attributes, const char *perf_name, struct cal_event *out)
 {
-	*out = (struct cal_event){ .encoding_count = 1, .encodings = { { attributes->type, { attributes->config } } } };
+	*out = (struct cal_event){ .encoding_count = 1,
+				   .encodings = { { .type = attributes->type, .configs = { attributes->config } } } };
 	out->level =
 		(attributes->exclude_user ? 0U : CAL_USER_CODE) | (attributes->exclude_kernel ? 0U : CAL_KERNEL_CODE);
 	cal_generic_classify(out);

@@ -9,6 +9,7 @@
 #include "cal/text.h"
 
 #define DEFAULT_MEASUREMENT "scgprof"
+#define DEFAULT_EXACT_MEASUREMENT "acount"
 #define PERSONAL_FILE ".caliperinit"
 
 const struct cal_built_in cal_built_in_measurements[] = {
@@ -23,7 +24,8 @@ static const struct cal_built_in defaults[] = {
 static const char *const other_names[][2] = {
 	{ "sample_ip", "fprof" },	   { "total_cpu", "ecount" },	{ "sample_cpu", "pmu_trace" },
 	{ "branch_prediction", "branch" }, { "dcache_miss", "dcache" }, { "icache_miss", "icache" },
-	{ "dtlb_miss", "dtlb" },	   { "itlb_miss", "itlb" },
+	{ "dtlb_miss", "dtlb" },	   { "itlb_miss", "itlb" },	{ "arc_count", "acount" },
+	{ "func_count", "fcount" },	   { "func_cover", "fcover" },
 };
 
 // A bare number counts events; one with a unit is a time.
@@ -148,6 +150,27 @@ static struct cal_error *parse_formula(const char *text, void *field)
 	return NULL;
 }
 
+static struct cal_error *parse_exact_counts(const char *text, void *field)
+{
+	static const char *const names[] = { "instructions", "calls", "arcs", "coverage" };
+	CAL_AUTO_FREE char *copy = cal_format("%s", text);
+	unsigned *counts = field;
+	*counts = 0;
+	for (char *rest = copy; rest;) {
+		size_t index = 0;
+		CAL_TRY(CAL_PARSE_CHOICE(cal_next_field(&rest, ','), names, &index));
+		*counts |= 1U << index;
+	}
+	return NULL;
+}
+
+void cal_measurement_keep_exact(struct cal_measurement *measurement)
+{
+	measurement->has_call_stacks = measurement->has_wall_clock = measurement->has_system_calls = false;
+	measurement->has_memory_usage = measurement->is_trace = false;
+	measurement->interval_ns = 0;
+}
+
 void cal_measurement_release(struct cal_measurement *measurement)
 {
 	free(measurement->formulas.items);
@@ -156,6 +179,28 @@ void cal_measurement_release(struct cal_measurement *measurement)
 }
 
 #define FIELD(member) offsetof(struct cal_measurement, member)
+#define REGIONS_OPTION                                                                           \
+	{                                                                                        \
+		"user-regions", 0, NULL, cal_parse_flag, FIELD(has_regions),                     \
+			"measure only between CALIPER_PMU_ENABLE() and CALIPER_PMU_DISABLE()", 0 \
+	}
+#define DURATION_OPTION                                                                            \
+	{                                                                                          \
+		"duration", 0, "TIME", parse_duration, 0, "stop measuring after 10s, 500ms, 2m", 0 \
+	}
+#define REPEAT_OPTION                                                                                      \
+	{                                                                                                  \
+		"repeat", 0, "N", cal_parse_positive, FIELD(run_count), "record N runs in one database", 0 \
+	}
+
+const struct cal_option cal_exact_options[] = {
+	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
+	  "acount (the default), fcount, fcover, or a file", CAL_NAMES_NEXT_FILE },
+	REGIONS_OPTION,
+	DURATION_OPTION,
+	REPEAT_OPTION,
+	{ 0 },
+};
 
 const struct cal_option cal_measurement_options[] = {
 	{ "measurement", 'm', "NAME|FILE", cal_parse_text, FIELD(name),
@@ -168,18 +213,18 @@ const struct cal_option cal_measurement_options[] = {
 	{ "events", 'e', "EVENT,...", cal_parse_word, FIELD(event_lists),
 	  "what fprof and scgprof sample, and the others count", CAL_ADDS_UP },
 	{ "call-stacks", 'g', NULL, cal_parse_flag, FIELD(has_call_stacks), "record call stacks, as scgprof does", 0 },
-	{ "user-regions", 0, NULL, cal_parse_flag, FIELD(has_regions),
-	  "measure only between CALIPER_PMU_ENABLE() and CALIPER_PMU_DISABLE()", 0 },
+	REGIONS_OPTION,
 	{ "interval", 0, "TIME", parse_interval, FIELD(interval_ns), "read the counters this often, as cpu does", 0 },
 	{ "memory-usage", 0, NULL, cal_parse_flag, FIELD(has_memory_usage),
 	  "add resident, shared and private memory over time", 0 },
 	{ "failure-stack", 0, NULL, cal_parse_flag, FIELD(has_failure_stacks),
 	  "trace the program, for the stack of a thread that crashes", 0 },
-	{ "duration", 0, "TIME", parse_duration, 0, "stop measuring after 10s, 500ms, 2m", 0 },
-	{ "repeat", 0, "N", cal_parse_positive, FIELD(run_count), "record N runs in one database", 0 },
+	DURATION_OPTION,
+	REPEAT_OPTION,
 
 	{ .name = "description", .parse = cal_parse_text, .offset = FIELD(description) },
 	{ .name = "views", .parse = cal_parse_text, .offset = FIELD(views) },
+	{ .name = "exact-counts", .parse = parse_exact_counts, .offset = FIELD(exact_counts) },
 	{ .name = "formula", .parse = parse_formula, .offset = 0 },
 	{ .name = "event-set", .parse = parse_event_set, .offset = FIELD(event_sets) },
 	{ .name = "sample-events", .parse = cal_parse_flag, .offset = FIELD(samples_events) },
@@ -216,7 +261,9 @@ const struct cal_built_in *cal_built_in_find(const char *name)
 
 const char *cal_measurement_name(const struct cal_measurement *measurement)
 {
-	const struct cal_built_in *built_in = cal_built_in_find(measurement->name ?: DEFAULT_MEASUREMENT);
+	if (!measurement->name)
+		return measurement->exact_counts ? DEFAULT_EXACT_MEASUREMENT : DEFAULT_MEASUREMENT;
+	const struct cal_built_in *built_in = cal_built_in_find(measurement->name);
 	return built_in ? built_in->name : cal_base_name(measurement->name);
 }
 
@@ -255,15 +302,33 @@ struct cal_error *cal_measurement_add(struct cal_settings *settings, const char 
 	return cal_settings_add(settings, defaults->name, defaults->text);
 }
 
-struct cal_error *cal_measurement_gather(struct cal_settings *settings)
+// A personal file chooses the measurement only of the tools that have it.
+static struct cal_error *gather(struct cal_settings *settings, bool is_exact)
 {
 	CAL_TRY(add_personal_file(settings));
 	const char *origin = NULL;
-	const char *name = cal_settings_choose_file(settings, &origin) ?: DEFAULT_MEASUREMENT;
+	const char *name = cal_settings_choose_file(settings, &origin);
+	const struct cal_built_in *built_in = origin ? cal_built_in_find(name) : NULL;
+	if (built_in && !strstr(built_in->text, "exact-counts") == is_exact) {
+		cal_settings_forget_choice(settings);
+		name = origin = NULL;
+	}
 	if (!origin)
-		return cal_measurement_add(settings, name);
-	bool is_beside = name[0] != '/' && !cal_built_in_find(name);
+		return cal_measurement_add(settings, name
+							     ?: is_exact ? DEFAULT_EXACT_MEASUREMENT
+									 : DEFAULT_MEASUREMENT);
+	bool is_beside = name[0] != '/' && !built_in;
 	CAL_AUTO_FREE char *path =
 		cal_format("%.*s%s", is_beside ? (int)(cal_base_name(origin) - origin) : 0, origin, name);
 	return cal_error_wrap(cal_measurement_add(settings, path), "%s", origin);
+}
+
+struct cal_error *cal_measurement_gather(struct cal_settings *settings)
+{
+	return gather(settings, false);
+}
+
+struct cal_error *cal_measurement_gather_exact(struct cal_settings *settings)
+{
+	return gather(settings, true);
 }

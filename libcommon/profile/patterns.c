@@ -114,12 +114,17 @@ struct verdict {
 	bool is_excluded;
 };
 
-static void judge(struct verdict *verdict, struct cal_pattern *pattern, bool matches)
+static void weigh(struct verdict *verdict, const struct cal_pattern *pattern, bool matches)
 {
 	bool includes = pattern->handling == CAL_MEASURE;
-	pattern->has_matched |= matches;
 	verdict->has_inclusions |= includes;
 	*(includes ? &verdict->is_included : &verdict->is_excluded) |= matches;
+}
+
+static void judge(struct verdict *verdict, struct cal_pattern *pattern, bool matches)
+{
+	pattern->has_matched |= matches;
+	weigh(verdict, pattern, matches);
 }
 
 static bool is_kept(struct verdict verdict)
@@ -134,6 +139,15 @@ bool cal_filter_keeps_module(struct cal_filter *filter, const char *path)
 	cal_array_each(pattern, &filter->patterns)
 		if ((*pattern)->kind == CAL_MODULE_PATTERN)
 			judge(&verdict, *pattern, matches_file((*pattern)->text, path));
+	return is_kept(verdict);
+}
+
+bool cal_filter_admits_module(const void *filter, const char *path)
+{
+	struct verdict verdict = { 0 };
+	cal_array_each(pattern, &((const struct cal_filter *)filter)->patterns)
+		if ((*pattern)->kind == CAL_MODULE_PATTERN)
+			weigh(&verdict, *pattern, matches_file((*pattern)->text, path));
 	return is_kept(verdict);
 }
 

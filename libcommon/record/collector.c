@@ -8,6 +8,7 @@
 #include "cal/proc.h"
 #include "cal/text.h"
 #include "counts.h"
+#include "exact.h"
 #include "gauge_rows.h"
 #include "samples.h"
 #include "states.h"
@@ -25,6 +26,7 @@ struct cal_collector {
 	struct cal_stacks *stacks;
 	struct cal_samples *samples;
 	struct cal_counts *counts;
+	struct cal_exact *exact; // or NULL
 	struct cal_states states;
 	struct cal_gauge_rows gauges;
 };
@@ -129,6 +131,7 @@ struct cal_error *cal_collector_new(const struct cal_run_start *start, cal_frame
 		cal_stacks_new(journal->tables, files, plan->measurement->has_call_stacks, start->is_replay);
 	cal_states_init(&collector->states, plan, &collector->tasks, collector->stacks);
 	collector->samples = cal_samples_new(plan, &collector->tasks, collector->stacks);
+	collector->exact = plan->instrumentation ? cal_exact_new(plan, &collector->tasks, collector->stacks) : NULL;
 	collector->tasks.context = collector->counts = cal_counts_new(journal, plan);
 	add_formulas(collector);
 	if (plan->left_out.count)
@@ -154,6 +157,7 @@ void cal_collector_free(struct cal_collector *collector)
 	if (!collector)
 		return;
 	cal_states_release(&collector->states);
+	cal_exact_free(collector->exact);
 	cal_counts_free(collector->counts);
 	cal_samples_free(collector->samples);
 	cal_stacks_free(collector->stacks);
@@ -167,11 +171,15 @@ static void add_record(struct cal_collector *collector, const struct cal_kernel_
 {
 	struct cal_tasks *tasks = &collector->tasks;
 	bool is_mapping = record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
-	collector->has_entered_region |= record->type == CAL_RECORD_REGION;
+	collector->has_entered_region |=
+		record->type == CAL_RECORD_REGION ||
+		(record->type == CAL_RECORD_HARVEST && record->pieces[CAL_PIECE_INSTRUCTIONS].size);
 	if (record->type != PERF_RECORD_SAMPLE)
 		cal_states_add(&collector->states, record);
 	if (record->type == PERF_RECORD_SAMPLE)
 		cal_samples_add(collector->samples, record);
+	else if (record->type >= CAL_RECORD_CODE)
+		cal_exact_add(collector->exact, record);
 	else if (record->type == CAL_RECORD_MEMORY || record->type == CAL_RECORD_CPU_USE)
 		cal_gauge_rows_add(&collector->gauges, tasks, record);
 	else if (record->type == CAL_RECORD_COUNTS)
@@ -211,9 +219,12 @@ struct cal_error *cal_collector_finish(struct cal_collector *collector, const st
 	cal_journal_write(journal);
 	cal_ending_id(journal->tables, ending);
 	if (collector->plan->measurement->has_regions && !collector->has_entered_region)
-		cal_journal_note(journal, CAL_REMARK,
-				 "no thread reached CALIPER_PMU_ENABLE(), so nothing was measured; or those that did "
-				 "could not call us, for want of a descriptor or from another network namespace");
+		cal_journal_note(
+			journal, CAL_REMARK, "no thread reached CALIPER_PMU_ENABLE(), so nothing was measured%s",
+			collector->exact
+				? ""
+				: "; or those that did "
+				  "could not call us, for want of a descriptor or from another network namespace");
 	if (end->remark)
 		cal_journal_note(journal, CAL_REMARK, "%s", end->remark);
 	if (end->losses.damage)

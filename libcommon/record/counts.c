@@ -114,6 +114,8 @@ void cal_counts_credit(void *context, const struct cal_live_thread *thread, uint
 {
 	struct cal_counts *counts = context;
 	struct cal_reading readings[CAL_MAX_EVENTS] = { 0 };
+	if (!counts->width)
+		return;
 	if (!counts->plan->measurement->has_regions) {
 		struct family *family = family_of(counts, thread->family);
 		readings[0].value = cpu_ns;
@@ -168,13 +170,15 @@ void cal_counts_add(struct cal_counts *counts, const struct cal_kernel_record *r
 		add_totals(counts, thread, readings);
 	else if (record->type == CAL_RECORD_INTERVAL)
 		add_interval(counts, record->time_ns, readings);
-	else
+	else if (readings)
 		memcpy(family_of(counts, record->tid)->totals, readings, counts->width * sizeof(*readings));
 }
 
 void cal_counts_write(struct cal_counts *counts)
 {
 	const struct cal_planned_event *counted = counts->plan->counted.items;
+	if (!counts->width)
+		return;
 	for (size_t event = 0; event < counts->width; event++)
 		counts->is_sharing |= is_shared(&counted[event], counts->sums[event]);
 	for (size_t i = 0; i < counts->waiting.count; i++) {

@@ -1,7 +1,7 @@
 #include "existing.h"
 
 #include "cal/intern.h"
-#include "cal/options.h"
+
 #include "cal/proc.h"
 #include "commands.h"
 
@@ -47,19 +47,6 @@ void cal_describe_program(struct cal_chunk *chunk, struct cal_kernel_record mode
 	cal_chunk_add(chunk, &model);
 }
 
-// A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH".
-static void parse_mapping(char *line, struct cal_kernel_record *record)
-{
-	record->mapping.start = strtoull(cal_next_field(&line, '-'), NULL, 16);
-	record->mapping.size = strtoull(cal_next_field(&line, ' '), NULL, 16) - record->mapping.start;
-	record->misc =
-		PERF_RECORD_MISC_USER | (strchr(cal_next_field(&line, ' '), 'x') ? 0 : PERF_RECORD_MISC_MMAP_DATA);
-	record->mapping.file_offset = strtoull(cal_next_field(&line, ' '), NULL, 16);
-	cal_next_field(&line, ' ');
-	record->mapping.inode = strtoull(cal_next_field(&line, ' '), NULL, 10);
-	record->pieces[CAL_PIECE_NAME] = cal_text_piece(cal_next_field(&line, 0));
-}
-
 void cal_describe_mappings(struct cal_chunk *chunk, struct cal_kernel_record model, bool with_data, uint64_t *known)
 {
 	CAL_AUTO_ARRAY struct cal_buffer maps = { 0 };
@@ -67,11 +54,15 @@ void cal_describe_mappings(struct cal_chunk *chunk, struct cal_kernel_record mod
 	cal_proc_read((pid_t)model.tid, "maps", &maps);
 	model.type = PERF_RECORD_MMAP2;
 	uint64_t hash = 0;
-	for (char *rest = cal_buffer_text(&maps); rest && *rest;) {
-		parse_mapping(strsep(&rest, "\n"), &model);
-		bool is_code = !(model.misc & PERF_RECORD_MISC_MMAP_DATA);
+	struct cal_maps_line line;
+	for (char *rest = cal_buffer_text(&maps); cal_maps_next(&rest, &line);) {
+		bool is_code = strchr(line.permissions, 'x');
+		model.misc = PERF_RECORD_MISC_USER | (is_code ? 0 : PERF_RECORD_MISC_MMAP_DATA);
+		model.mapping =
+			(typeof(model.mapping)){ line.start, line.end - line.start, line.file_offset, line.inode };
+		model.pieces[CAL_PIECE_NAME] = cal_text_piece(line.path);
 		hash += is_code ? cal_hash(&model.mapping, sizeof(model.mapping)) : 0;
-		if ((is_code || with_data) && !(model.mapping.start >> 63))
+		if ((is_code || with_data) && !(line.start >> 63))
 			cal_array_push(&mappings, model);
 	}
 	for (size_t i = 0; i < mappings.count && hash != *known; i++)

@@ -118,7 +118,7 @@ struct cal_error *cal_intake_open(const struct cal_plan *plan, const struct cal_
 		.plan = plan, .subject = subject, .cpu_count = cpus.count, .start_ns = cal_monotonic_ns()
 	};
 	CAL_TRY(cal_plan_traces(plan) ? cal_tracer_new(plan, &intake->tracer) : NULL);
-	CAL_TRY(plan->refusal ? NULL : cal_sampler_open(plan, subject->launcher, &intake->sampler));
+	CAL_TRY(cal_plan_has_events(plan) ? cal_sampler_open(plan, subject->launcher, &intake->sampler) : NULL);
 	CAL_TRY(cal_plan_follows_threads(plan)
 			? cal_followers_new(plan, !subject->launcher, &intake->losses, &intake->followers)
 			: NULL);
@@ -137,7 +137,7 @@ struct cal_error *cal_intake_open(const struct cal_plan *plan, const struct cal_
 struct cal_error *cal_intake_add_root(struct cal_intake *intake, pid_t pid)
 {
 	CAL_TRY(intake->followers ? cal_followers_add_root(intake->followers, pid) : NULL);
-	return intake->tracer ? cal_tracer_add_root(intake->tracer, pid) : NULL;
+	return intake->tracer && !intake->subject->is_privileged ? cal_tracer_add_root(intake->tracer, pid) : NULL;
 }
 
 void cal_intake_await_root(struct cal_intake *intake, int descriptor)
@@ -313,6 +313,8 @@ struct cal_chunk *cal_intake_finish(struct cal_intake *intake, struct cal_run_en
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 	cpu_ns = intake->sampler ? cal_sampler_finish(intake->sampler, chunk, &intake->losses) : 0;
 	end->cpu_ns = CAL_MAX(end->cpu_ns, cpu_ns);
+	if (intake->subject->is_privileged)
+		end->remark = "nothing was counted, since the program would lose its privileges if it were traced";
 	end->losses = intake->losses;
 	intake->losses.damage = NULL;
 	return chunk;

@@ -5,7 +5,8 @@
 
 // What is measured, unless that is the whole system: the next program that `launcher` starts, or running processes.
 struct cal_subject {
-	pid_t launcher; // or 0
+	pid_t launcher;	    // or 0
+	bool is_privileged; // so that tracing would change what it does
 	struct cal_numbers pids;
 	bool with_descendants; // that those have already
 };

@@ -29,6 +29,11 @@ enum {
 	CAL_RECORD_COUNTS,   // more of the thread's
 	CAL_RECORD_INTERVAL, // of all threads, since the last
 	CAL_RECORD_TOTALS,   // of the family that the tid names, at the end
+
+	// These are the translator's.
+	CAL_RECORD_CODE,    // like a mapping, of a file's places; its misc says whether they are counted
+	CAL_RECORD_HARVEST, // it has a thread's instructions and arcs
+	CAL_RECORD_GAP,	    // its name says why the process is counted no further
 };
 
 #define CAL_FORMAT_LOST (1 << 4) // PERF_FORMAT_LOST, since Linux 6.0
@@ -83,7 +88,9 @@ enum {
 	CAL_PIECE_NAME,
 	CAL_PIECE_BUILD_ID,
 	CAL_PIECE_EXECUTABLE = 1,
-	CAL_PIECE_READINGS = 0
+	CAL_PIECE_READINGS = 0,
+	CAL_PIECE_INSTRUCTIONS = 0,
+	CAL_PIECE_ARCS
 };
 
 struct cal_kernel_record {

@@ -98,9 +98,10 @@ static struct cal_error *add(struct planning *planning, struct cal_planned_event
 		return NULL;
 	if (events->count == CAL_MAX_EVENTS)
 		return cal_fail_usage("there can be at most %d events", CAL_MAX_EVENTS);
+	const char *name = planned->event.name;
 	struct cal_error *error =
 		is_followed || events == &planning->plan->sampled ? hold_counter(planning, planned) : NULL;
-	while (error && events->count && !strcmp(events->items[events->count - 1].event.name, planned->event.name))
+	while (error && events->count && !strcmp(events->items[events->count - 1].event.name, name))
 		events->count--; // a metric that sums several events needs them all
 	if (!error)
 		cal_array_push(events, *planned);
@@ -237,9 +238,23 @@ static struct cal_error *check_settings(const struct cal_measurement *measuremen
 	return NULL;
 }
 
-struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struct cal_plan *out)
+static struct cal_error *plan_exact_counts(const struct cal_record_settings *settings, struct cal_plan *plan)
 {
+	const char *name = cal_measurement_name(plan->measurement);
+	if (!plan->measurement->exact_counts)
+		return cal_fail_usage("%s has no exact counts; try 'cal-record -m %s'", name, name);
+	if (!settings->instrumentation.translator)
+		return cal_fail_usage("%s counts exactly; try 'cal-instr -m %s -- PROGRAM'", name, name);
+	plan->instrumentation = &settings->instrumentation;
+	return check_settings(plan->measurement);
+}
+
+struct cal_error *cal_plan_make(const struct cal_record_settings *settings, struct cal_plan *out)
+{
+	const struct cal_measurement *measurement = &settings->measurement;
 	*out = (struct cal_plan){ .measurement = measurement };
+	if (measurement->exact_counts || settings->instrumentation.translator)
+		return plan_exact_counts(settings, out);
 	CAL_SCOPED(planning) planning = { .plan = out };
 	CAL_TRY(check_settings(measurement));
 	CAL_TRY(plan_cpu_time(&planning));

@@ -1,7 +1,7 @@
 // Turns a measurement into the events that this machine will count and sample for this user.
 #pragma once
 
-#include "cal/measurement.h"
+#include "cal/record.h"
 
 enum {
 	CAL_MAX_INTERLEAVED = 2,
@@ -30,6 +30,7 @@ struct cal_planned_events {
 
 struct cal_plan {
 	const struct cal_measurement *measurement;
+	const struct cal_instrumentation *instrumentation; // NULL unless it counts exactly, and so has no events
 	struct cal_planned_events sampled;
 	struct cal_planned_events counted; // CPU time is the first; in a trace, one of them may take samples
 	struct cal_buffer left_out;	   // the optional events that cannot be had
@@ -41,15 +42,20 @@ struct cal_plan {
 };
 
 // The plan must be released even if this fails.
-CAL_CHECKED struct cal_error *cal_plan_make(const struct cal_measurement *measurement, struct cal_plan *out);
+CAL_CHECKED struct cal_error *cal_plan_make(const struct cal_record_settings *settings, struct cal_plan *out);
 // Draws new interleaved periods, for another run.
 void cal_plan_vary(struct cal_plan *plan, uint64_t seed);
 void cal_plan_release(struct cal_plan *plan);
 
+static inline bool cal_plan_has_events(const struct cal_plan *plan)
+{
+	return !plan->refusal && !plan->instrumentation;
+}
+
 // Whether each thread gets counters of its own, rather than inherit them.
 static inline bool cal_plan_follows_threads(const struct cal_plan *plan)
 {
-	return plan->measurement->is_trace || plan->measurement->has_regions;
+	return !plan->instrumentation && (plan->measurement->is_trace || plan->measurement->has_regions);
 }
 
 // Whether the threads are looked at, now and then, through ptrace.
@@ -65,7 +71,7 @@ static inline bool cal_plan_traces_calls(const struct cal_plan *plan)
 
 static inline bool cal_plan_traces(const struct cal_plan *plan)
 {
-	return plan->refusal || plan->measurement->has_failure_stacks || cal_plan_polls(plan) ||
+	return !cal_plan_has_events(plan) || plan->measurement->has_failure_stacks || cal_plan_polls(plan) ||
 	       cal_plan_traces_calls(plan);
 }
 

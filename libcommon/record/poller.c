@@ -91,16 +91,16 @@ static bool read_call(struct cal_tracee *tracee, struct cal_blocked_call *call)
 	return true;
 }
 
-static void pay(struct cal_poller *poller, struct cal_kernel_record *record, struct cal_wall_times times)
+static void pay(struct cal_poller *poller, struct cal_kernel_record record, struct cal_wall_times times)
 {
-	record->pieces[CAL_PIECE_VALUES] = (struct cal_bytes){ (const uint8_t *)&times, sizeof(times) };
-	cal_chunk_add(poller->chunk, record);
+	record.pieces[CAL_PIECE_VALUES] = (struct cal_bytes){ (const uint8_t *)&times, sizeof(times) };
+	cal_chunk_add(poller->chunk, &record);
 }
 
 static void pay_blocked(struct cal_poller *poller, struct cal_watch *watch, struct cal_kernel_record record)
 {
 	int64_t blocked_ns = CAL_MAX(watch->owed_blocked_ns, 0);
-	pay(poller, &record,
+	pay(poller, record,
 	    (struct cal_wall_times){ .looks = watch->blocked_looks, .blocked_ns = (uint64_t)blocked_ns });
 	watch->owed_blocked_ns -= blocked_ns;
 	watch->blocked_looks = 0;
@@ -111,7 +111,7 @@ static void pay_running(struct cal_poller *poller, struct cal_watch *watch, stru
 {
 	record.sample.period = watch->owed_running.running_ns;
 	if (poller->plan->measurement->has_wall_clock)
-		pay(poller, &record, watch->owed_running);
+		pay(poller, record, watch->owed_running);
 	else
 		cal_chunk_add(poller->chunk, &record);
 	watch->owed_running = (struct cal_wall_times){ 0 };

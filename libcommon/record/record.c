@@ -7,6 +7,7 @@
 
 #include "cal/proc.h"
 #include "commands.h"
+#include "exact.h"
 #include "helper.h"
 
 struct session {
@@ -169,9 +170,13 @@ struct cal_error *cal_record_program(const struct cal_record_settings *settings,
 	session.subject.launcher = getpid();
 	for (const char *const *argument = argv; *argument; argument++)
 		cal_buffer_append(&session.command, *argument, strlen(*argument) + 1);
-	CAL_TRY(cal_plan_make(&settings->measurement, &session.plan));
+	CAL_TRY(cal_plan_make(settings, &session.plan));
 	CAL_TRY(open_outputs(&session));
 	CAL_TRY(cal_program_prepare(&session.program));
+	if (session.plan.instrumentation) {
+		session.subject.is_privileged = cal_program_is_privileged(argv[0]);
+		cal_fix_addresses();
+	}
 
 	off_t input_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
 	for (session.run = 1; session.run <= session.run_count && !session.is_over; session.run++) {
@@ -244,7 +249,7 @@ struct cal_error *cal_record_running(const struct cal_record_settings *settings,
 		CAL_TRY(add_pid(&session, *pid));
 	if (!*pids)
 		cal_buffer_append(&session.command, "system", sizeof("system"));
-	CAL_TRY(cal_plan_make(&settings->measurement, &session.plan));
+	CAL_TRY(cal_plan_make(settings, &session.plan));
 	CAL_TRY(open_outputs(&session));
 	CAL_TRY(cal_program_prepare(&session.program));
 	for (session.run = 1; session.run <= session.run_count && !session.is_over; session.run++)

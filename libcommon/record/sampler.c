@@ -196,7 +196,7 @@ struct cal_error *cal_sampler_open(const struct cal_plan *plan, pid_t launcher, 
 	if (cgroup) {
 		CAL_AUTO_FREE char *path = cal_format(
 			"%s%s",
-			strncmp(cgroup, "/sys/", strlen("/sys/")) && access(cgroup, F_OK) ? "/sys/fs/cgroup/" : "",
+			strncmp(cgroup, "/sys/", strlen("/sys/")) != 0 && access(cgroup, F_OK) ? "/sys/fs/cgroup/" : "",
 			cgroup);
 		sampler->cgroup = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (sampler->cgroup < 0)

@@ -114,7 +114,7 @@ static uint64_t kernel_location(struct cal_stacks *stacks, uint64_t address)
 	return location;
 }
 
-static uint64_t module_of_file(struct cal_stacks *stacks, const struct cal_mapped_file *file, enum cal_module_kind kind)
+uint64_t cal_stacks_module(struct cal_stacks *stacks, const struct cal_mapped_file *file, enum cal_module_kind kind)
 {
 	struct cal_module module = { .kind = kind,
 				     .size = (uint64_t)file->status.st_size,
@@ -130,7 +130,7 @@ static uint64_t new_file_location(struct cal_stacks *stacks, struct cal_mapped_f
 	uint64_t elf_vaddr = file_offset;
 	bool is_elf = file->elf && cal_elf_address_of(file->elf, file_offset, &elf_vaddr);
 	const struct cal_rule *rule = is_elf && file->rules ? cal_rules_find(file->rules, elf_vaddr) : NULL;
-	return add_location(stacks, module_of_file(stacks, file, is_elf ? CAL_ELF_MODULE : CAL_UNREAD_MODULE),
+	return add_location(stacks, cal_stacks_module(stacks, file, is_elf ? CAL_ELF_MODULE : CAL_UNREAD_MODULE),
 			    elf_vaddr, rule);
 }
 
@@ -169,7 +169,7 @@ uint64_t cal_stacks_locate_data(struct cal_stacks *stacks, const struct cal_spac
 			continue;
 		cal_mapped_file_load(stacks->files, code->file);
 		return cal_location_id(stacks->tables,
-				       (struct cal_location){ module_of_file(stacks, code->file, CAL_ELF_MODULE),
+				       (struct cal_location){ cal_stacks_module(stacks, code->file, CAL_ELF_MODULE),
 							      elf_vaddr, CAL_DATA_ADDRESS });
 	}
 	return 0;

@@ -18,6 +18,8 @@ uint64_t cal_stacks_intern(struct cal_stacks *stacks, const struct cal_space *sp
 // The same with all user code as the one module "[user]".
 uint64_t cal_stacks_intern_outline(struct cal_stacks *stacks, const struct cal_kernel_record *sample);
 
+// The file must have been loaded.
+uint64_t cal_stacks_module(struct cal_stacks *stacks, const struct cal_mapped_file *file, enum cal_module_kind kind);
 // The location of code anywhere in the process, or in the kernel.
 uint64_t cal_stacks_locate(struct cal_stacks *stacks, const struct cal_space *space, uint64_t address);
 // The location of data in a program's or library's own segments; 0 if it is elsewhere.

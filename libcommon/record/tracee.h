@@ -3,6 +3,7 @@
 
 #include <sys/user.h>
 
+#include "cal/translator.h"
 #include "chunk.h"
 
 // A system call that a thread is blocked in. The number is -1 for a wait outside any.
@@ -50,6 +51,7 @@ struct cal_tracee {
 	bool is_call_disturbed;	 // an interruption came as it started this one
 	uint64_t main_stack_top; // 0 until needed
 	uint64_t named_ns;
+	enum cal_custody custody;
 
 	// A call that we have restarted with what was left of its timeout.
 	bool is_shortened;

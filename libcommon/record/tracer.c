@@ -15,6 +15,7 @@
 #include "cal/proc.h"
 #include "existing.h"
 #include "poller.h"
+#include "translation.h"
 
 #define OPTIONS                                                                                                        \
 	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
@@ -39,9 +40,10 @@ enum {
 struct cal_tracer {
 	const struct cal_plan *plan;
 	int signals;
-	struct cal_map tracees;	  // by tid
-	struct cal_poller poller; // with the records
-	pid_t unstarted;	  // the root, until it executes the program
+	struct cal_map tracees;		     // by tid
+	struct cal_poller poller;	     // with the records
+	struct cal_translation *translation; // or NULL
+	pid_t unstarted;		     // the root, until it executes the program
 	size_t interrupted_count;
 	struct cal_map last_signals; // by pid: the thread that took one, paired with its number
 	bool is_finishing;	     // no more calls are recorded
@@ -79,6 +81,7 @@ struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer 
 	tracer->poller =
 		(struct cal_poller){ .plan = plan, .tracees = &tracer->tracees, .chunk = CAL_NEW(struct cal_chunk) };
 	tracer->next_look_ns = cal_plan_polls(plan) ? 1 : UINT64_MAX;
+	tracer->translation = plan->instrumentation ? cal_translation_new(plan, &tracer->poller.chunk) : NULL;
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
 	if (cal_plan_polls(plan))
 		ask_for_short_turns();
@@ -112,6 +115,7 @@ void cal_tracer_free(struct cal_tracer *tracer)
 	cal_map_release(&tracer->mapping_hashes);
 	cal_map_release(&tracer->mapping_looks);
 	cal_map_release(&tracer->last_signals);
+	cal_translation_free(tracer->translation);
 	cal_chunk_free(tracer->poller.chunk);
 	cal_poller_release(&tracer->poller);
 	cal_descriptor_close(&tracer->signals);
@@ -164,7 +168,7 @@ void cal_tracer_add_waits(const struct cal_tracer *tracer, struct cal_waits *wai
 // Where perf events tell of processes and mappings, the tracer does not.
 static bool tells_of_tasks(const struct cal_tracer *tracer)
 {
-	return tracer->plan->refusal;
+	return !cal_plan_has_events(tracer->plan);
 }
 
 static void update_mappings(struct cal_tracer *tracer, const struct cal_tracee *tracee)
@@ -184,6 +188,20 @@ static void update_name(struct cal_tracer *tracer, struct cal_tracee *tracee)
 	tracee->named_ns = model.time_ns;
 }
 
+// A thread in translated code could not go on without us. Returns the signal to deliver.
+static int translate(struct cal_tracer *tracer, struct cal_tracee *tracee, struct cal_stop stop)
+{
+	if (!tracer->translation)
+		return stop.signal;
+	bool was_native = tracee->custody == CAL_NATIVE;
+	stop.pid = tracee->pid;
+	stop.tid = tracee->tid;
+	tracee->custody = cal_translation_serve(tracer->translation, &stop);
+	if (was_native != (tracee->custody == CAL_NATIVE) || stop.kind <= CAL_STOP_EXEC)
+		ptrace(PTRACE_SETOPTIONS, tracee->tid, NULL, OPTIONS | (tracee->custody ? PTRACE_O_EXITKILL : 0));
+	return stop.signal;
+}
+
 // A new thread's first stop may come before its parent's.
 static struct cal_tracee *meet(struct cal_tracer *tracer, pid_t tid)
 {
@@ -195,6 +213,7 @@ static struct cal_tracee *meet(struct cal_tracer *tracer, pid_t tid)
 		tracee->pid == tid ? (uint32_t)cal_status_field(&status, "PPid") : record.pid;
 	if (tells_of_tasks(tracer))
 		cal_chunk_add(tracer->poller.chunk, &record);
+	translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_BIRTH, .parent_pid = (pid_t)record.parent.pid });
 	return tracee;
 }
 
@@ -203,6 +222,9 @@ static struct cal_tracee *on_exec(struct cal_tracer *tracer, struct cal_tracee *
 {
 	pid_t pid = leader->tid;
 	struct cal_tracee *former = cal_map_get_pointer(&tracer->tracees, (uint64_t)former_tid);
+	if (former && former != leader)
+		translate(tracer, former, (struct cal_stop){ .kind = CAL_STOP_END });
+	translate(tracer, leader, (struct cal_stop){ .kind = CAL_STOP_END });
 	if (former && former != leader)
 		forget(tracer, former);
 	forget(tracer, leader);
@@ -216,6 +238,7 @@ static struct cal_tracee *on_exec(struct cal_tracer *tracer, struct cal_tracee *
 		cal_describe_name(tracer->poller.chunk, model);
 	cal_describe_program(tracer->poller.chunk, model);
 	update_mappings(tracer, tracee);
+	translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_EXEC });
 	return tracee;
 }
 
@@ -230,8 +253,11 @@ static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, i
 {
 	struct user_regs_struct registers;
 	struct cal_kernel_record record = cal_tracee_record(tracee, CAL_RECORD_FAILURE);
-	if (WIFSIGNALED(status) && has_failed(tracer, tracee, WTERMSIG(status)) &&
-	    !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
+	bool has_registers = !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers);
+	update_name(tracer, tracee);
+	translate(tracer, tracee,
+		  (struct cal_stop){ .kind = CAL_STOP_END, .registers = has_registers ? &registers : NULL });
+	if (WIFSIGNALED(status) && has_failed(tracer, tracee, WTERMSIG(status)) && has_registers) {
 		update_mappings(tracer, tracee);
 		record.time_ns = cal_monotonic_ns();
 		cal_tracee_capture(tracee, &registers, true, FAILURE_STACK_COPY, &tracer->poller.storage, &record);
@@ -239,7 +265,6 @@ static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, i
 		cal_chunk_add(tracer->poller.chunk, &record);
 	}
 	cal_poller_settle(&tracer->poller, tracee);
-	update_name(tracer, tracee);
 	record = cal_tracee_record(tracee, PERF_RECORD_READ);
 	cal_proc_cpu_ns(tracee->tid, &record.reading.value);
 	if (tells_of_tasks(tracer)) {
@@ -252,6 +277,7 @@ static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, i
 
 static void on_death(struct cal_tracer *tracer, struct cal_tracee *tracee, int status)
 {
+	translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_END });
 	struct cal_kernel_record record = cal_tracee_record(tracee, PERF_RECORD_EXIT);
 	if (!tracee->has_ended && tells_of_tasks(tracer))
 		cal_chunk_add(tracer->poller.chunk, &record);
@@ -276,7 +302,11 @@ static void resume(const struct cal_tracer *tracer, struct cal_tracee *tracee, i
 	bool stops_at_calls = cal_tracee_is_mending(tracee) || tracee->is_call_disturbed ||
 			      (traces_calls(tracer) && tracee->tid != tracer->unstarted);
 	tracee->awaits_call = stops_at_calls && !tracee->is_in_call;
-	ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (long)signal_number);
+	ptrace(tracee->custody == CAL_STEPPING	 ? PTRACE_SINGLESTEP
+	       : stops_at_calls			 ? PTRACE_SYSCALL
+	       : tracee->custody == CAL_RELEASED ? PTRACE_DETACH
+						 : PTRACE_CONT,
+	       tracee->tid, NULL, (long)signal_number);
 }
 
 static void add_call_record(struct cal_tracer *tracer, struct cal_kernel_record record, uint32_t type, int64_t number,
@@ -342,23 +372,34 @@ static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, b
 static void on_signal(struct cal_tracer *tracer, struct cal_tracee *tracee, int number)
 {
 	struct user_regs_struct registers;
-	if (!cal_proc_ignores(tracee->tid, number)) {
+	bool ends_step = tracee->custody == CAL_STEPPING && number == SIGTRAP;
+	enum cal_disposition disposition = ends_step ? CAL_SIGNAL_HANDLED : cal_proc_disposition(tracee->tid, number);
+	if (disposition != CAL_SIGNAL_IGNORED) {
 		if (cal_tracee_is_mending(tracee))
 			cal_tracee_mend(tracee, true);
 		tracee->deadline_ns = 0;
-		cal_map_set(&tracer->last_signals, (uint64_t)tracee->pid,
-			    cal_pair((uint64_t)tracee->tid, (uint64_t)number));
+		if (disposition != CAL_SIGNAL_STOPS)
+			number = translate(tracer, tracee,
+					   (struct cal_stop){ .kind = CAL_STOP_SIGNAL, .signal = number });
+		if (number)
+			cal_map_set(&tracer->last_signals, (uint64_t)tracee->pid,
+				    cal_pair((uint64_t)tracee->tid, (uint64_t)number));
 	} else if (!tracer->is_leaving && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
 		cal_tracee_undo_interruption(tracee, &registers);
 		tracee->watch.was_woken = true;
 	}
-	resume(tracer, tracee, number);
+	// A handler that is installed meanwhile would start in native code.
+	resume(tracer, tracee, disposition == CAL_SIGNAL_IGNORED && tracee->custody == CAL_TRANSLATED ? 0 : number);
 }
 
 // A thread also stops like this when it is born, and when job control lets it go on.
 static void on_interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
 {
 	struct user_regs_struct registers;
+	if (was_asked && tracee->custody && cal_tracee_is_mending(tracee))
+		cal_tracee_mend(tracee, true);
+	if (was_asked)
+		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
 	if (tracer->is_leaving && tracee->is_completing) {
 		cal_tracee_mend(tracee, true);
 	} else if (was_asked && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
@@ -374,6 +415,23 @@ static void sample_stopped(struct cal_tracer *tracer, struct cal_tracee *tracee)
 	struct user_regs_struct registers;
 	if (!ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
 		cal_poller_sample(&tracer->poller, tracee, &registers);
+}
+
+static void serve(struct cal_tracer *tracer, pid_t tid, int status);
+
+// A new thread needs its parent's translation, which must still be there.
+static void await_birth(struct cal_tracer *tracer, pid_t tid)
+{
+	int status = 0;
+	if (!cal_map_get(&tracer->tracees, (uint64_t)tid) && waitpid(tid, &status, __WALL) == tid)
+		serve(tracer, tid, status);
+}
+
+static void on_release(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	struct cal_kernel_record record = cal_tracee_record(tracee, PERF_RECORD_EXIT);
+	cal_chunk_add(tracer->poller.chunk, &record);
+	forget(tracer, tracee);
 }
 
 static void serve(struct cal_tracer *tracer, pid_t tid, int status)
@@ -398,7 +456,9 @@ static void serve(struct cal_tracer *tracer, pid_t tid, int status)
 	} else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) { // by job control, and it stays so
 		if (was_asked && cal_plan_polls(tracer->plan))
 			sample_stopped(tracer, tracee);
-		ptrace(PTRACE_LISTEN, tid, NULL, NULL);
+		if (was_asked)
+			translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
+		ptrace(tracee->custody == CAL_RELEASED ? PTRACE_DETACH : PTRACE_LISTEN, tid, NULL, NULL);
 	} else if (event == PTRACE_EVENT_STOP) {
 		on_interrupt(tracer, tracee, was_asked);
 	} else {
@@ -407,8 +467,12 @@ static void serve(struct cal_tracer *tracer, pid_t tid, int status)
 			tracee = on_exec(tracer, tracee, (pid_t)message);
 		else if (event == PTRACE_EVENT_EXIT)
 			on_exit_stop(tracer, tracee, (int)message);
+		else if (tracee->custody)
+			await_birth(tracer, (pid_t)message);
 		resume(tracer, tracee, 0);
 	}
+	if (tracee->custody == CAL_RELEASED && !cal_tracee_is_mending(tracee))
+		on_release(tracer, tracee);
 }
 
 // Where the thread needs our own CPU to get on, waiting awake fails, and is tried ever less often. Yielding instead
@@ -483,9 +547,22 @@ static void look(struct cal_tracer *tracer, uint64_t now_ns)
 	tracer->worked_ns = cal_monotonic_ns() - now_ns;
 }
 
+static void interrupt_for_translation(struct cal_tracer *tracer)
+{
+	CAL_AUTO_ARRAY struct cal_numbers tids = { 0 };
+	cal_translation_work(tracer->translation, &tids);
+	cal_array_each(tid, &tids) {
+		struct cal_tracee *tracee = cal_map_get_pointer(&tracer->tracees, *tid);
+		if (!tracee->is_interrupted)
+			interrupt(tracer, tracee);
+	}
+}
+
 uint64_t cal_tracer_work(struct cal_tracer *tracer)
 {
 	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+	if (tracer->translation)
+		interrupt_for_translation(tracer);
 	uint64_t now_ns = cal_monotonic_ns();
 	if (now_ns >= tracer->next_look_ns) {
 		look(tracer, now_ns);
@@ -542,6 +619,11 @@ static void finish_work(struct cal_tracer *tracer)
 void cal_tracer_finish(struct cal_tracer *tracer)
 {
 	tracer->is_finishing = true;
+	while (tracer->translation && !cal_translation_leave(tracer->translation)) {
+		interrupt_for_translation(tracer);
+		poll(&(struct pollfd){ .fd = tracer->signals, .events = POLLIN }, 1, -1);
+		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
+	}
 	finish_work(tracer);
 	tracer->is_leaving = true;
 	finish_work(tracer);

@@ -11,7 +11,7 @@ static const char *const label_types[] = { "number", "string", "location", NULL 
 static const char *const module_kinds[] = { "unknown", "elf", "unread", "kernel", NULL };
 static const char *const extents[] = { "address", "function", "module", "data", NULL };
 static const char *const outcomes[] = { "unknown", "exited", "killed", "replaced", "running", NULL };
-static const char *const note_kinds[] = { "remark", "damage", NULL };
+static const char *const note_kinds[] = { "remark", "damage", "uncounted", "conditions", NULL };
 static const char *const gap_kinds[] = { "names", "lines", NULL };
 
 // clang-format off

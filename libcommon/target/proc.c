@@ -10,6 +10,7 @@
 
 #include "cal/cursor.h"
 #include "cal/file.h"
+#include "cal/options.h"
 
 enum {
 	MAX_FILE_SIZE = 256 << 20,
@@ -56,14 +57,16 @@ uint64_t cal_status_field(struct cal_buffer *status, const char *field)
 	return read_field(status, field, 10);
 }
 
-bool cal_proc_ignores(pid_t tid, int signal_number)
+enum cal_disposition cal_proc_disposition(pid_t tid, int signal_number)
 {
 	CAL_AUTO_ARRAY struct cal_buffer status = { 0 };
 	cal_proc_read(tid, "status", &status);
-	bool is_harmless = signal_number == SIGCHLD || signal_number == SIGURG || signal_number == SIGWINCH ||
-			   signal_number == SIGCONT;
-	uint64_t ignored = is_harmless ? ~read_field(&status, "SigCgt", 16) : read_field(&status, "SigIgn", 16);
-	return ignored >> (signal_number - 1) & 1;
+	if (read_field(&status, "SigCgt", 16) >> (signal_number - 1) & 1)
+		return CAL_SIGNAL_HANDLED;
+	if (signal_number == SIGCHLD || signal_number == SIGURG || signal_number == SIGWINCH ||
+	    signal_number == SIGCONT || read_field(&status, "SigIgn", 16) >> (signal_number - 1) & 1)
+		return CAL_SIGNAL_IGNORED;
+	return signal_number >= SIGSTOP && signal_number <= SIGTTOU ? CAL_SIGNAL_STOPS : CAL_SIGNAL_KILLS;
 }
 
 uint64_t cal_proc_status(pid_t tid, const char *field)
@@ -97,17 +100,38 @@ uint64_t cal_proc_kernel_ns(pid_t tid)
 	return at ? strtoull(at, NULL, 10) * (CAL_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)) : 0;
 }
 
-uint64_t cal_proc_random_bytes(pid_t tid)
+uint64_t cal_proc_auxiliary(pid_t tid, uint64_t wanted_type)
 {
 	CAL_AUTO_ARRAY struct cal_buffer vector = { 0 };
 	cal_proc_read(tid, "auxv", &vector);
 	for (struct cal_cursor cursor = cal_cursor_over(cal_buffer_bytes(&vector)); cal_cursor_left(&cursor);) {
 		uint64_t type = cal_cursor_u64(&cursor);
 		uint64_t value = cal_cursor_u64(&cursor);
-		if (type == AT_RANDOM)
+		if (type == wanted_type)
 			return value;
 	}
 	return 0;
+}
+
+uint64_t cal_proc_random_bytes(pid_t tid)
+{
+	return cal_proc_auxiliary(tid, AT_RANDOM);
+}
+
+// A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH".
+bool cal_maps_next(char **rest, struct cal_maps_line *out)
+{
+	if (!*rest || !**rest)
+		return false;
+	char *line = strsep(rest, "\n");
+	out->start = strtoull(cal_next_field(&line, '-'), NULL, 16);
+	out->end = strtoull(cal_next_field(&line, ' '), NULL, 16);
+	out->permissions = cal_next_field(&line, ' ');
+	out->file_offset = strtoull(cal_next_field(&line, ' '), NULL, 16);
+	cal_next_field(&line, ' ');
+	out->inode = strtoull(cal_next_field(&line, ' '), NULL, 10);
+	out->path = cal_next_field(&line, 0);
+	return true;
 }
 
 static void list_ids(const char *path, struct cal_numbers *ids)

@@ -9,6 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "cal/file.h"
@@ -175,6 +176,26 @@ bool cal_program_was_interrupted(struct cal_program *program)
 {
 	pass_signals_on(program);
 	return program->interruptions;
+}
+
+static bool gains_privileges(const char *path, const struct stat *status)
+{
+	return (status->st_mode & S_ISUID && status->st_uid != geteuid()) ||
+	       (status->st_mode & S_ISGID && status->st_gid != getegid()) ||
+	       getxattr(path, "security.capability", NULL, 0) > 0;
+}
+
+bool cal_program_is_privileged(const char *name)
+{
+	CAL_AUTO_FREE char *directories = cal_format("%s", strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
+	for (char *rest = directories; rest && geteuid();) {
+		const char *directory = strsep(&rest, ":");
+		CAL_AUTO_FREE char *path = cal_format("%s%s%s", directory, *directory ? "/" : "", name);
+		struct stat status;
+		if (!stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
+			return gains_privileges(path, &status);
+	}
+	return false;
 }
 
 int cal_program_status(int wait_status)

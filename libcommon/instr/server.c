@@ -1,0 +1,153 @@
+#include "server.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "code.h"
+#include "recover.h"
+#include "system_calls.h"
+
+// Questions come in bursts, and waking takes far longer than answering, so both sides wait awake for a while.
+#define VIGIL_NS (300 * CAL_NS_PER_US)
+
+enum {
+	MAX_PATIENCE = 2048,
+	SYSTEM_CALL_SIZE = 2,
+	SERVER_STACK_SIZE = 256 << 10,
+	// See formats/control.md.
+	MARK_SIGNATURE = 0xa1c001,
+	ENTERS_REGION = 16,
+	LEAVES_REGION = 17
+};
+
+static void futex(_Atomic uint32_t *word, int operation, uint32_t value)
+{
+	syscall(SYS_futex, word, operation, value, NULL);
+}
+
+// Returns false if the instruction was not one.
+static bool pass_mark(struct cal_guest *guest, uint32_t mark)
+{
+	if (mark >> 8 != MARK_SIGNATURE)
+		return false;
+	guest->region_depth += (uint8_t)mark == ENTERS_REGION;
+	guest->region_depth -= (uint8_t)mark == LEAVES_REGION && guest->region_depth;
+	guest->is_held = guest->is_counting != (guest->region_depth > 0);
+	return true;
+}
+
+// Returns where the thread is to go on.
+static uint64_t follow_exit(struct cal_guest *guest, uint32_t id, struct user_regs_struct *registers)
+{
+	static const enum cal_entrance_kind entrances[CAL_EXIT_UNSUPPORTED] = {
+		[CAL_EXIT_CALL] = CAL_BY_CALL, [CAL_EXIT_RETURN] = CAL_BY_RETURN, [CAL_EXIT_DISPATCH] = CAL_BY_SITE
+	};
+	struct cal_cache *cache = &guest->image->cache;
+	struct cal_exit_branch exit = cache->exits.items[id];
+	registers->rip = cal_cache_stub(cache, id);
+	cal_recover(guest, registers);
+	if (exit.kind == CAL_EXIT_STALE)
+		cal_cache_drop_run(cache, exit.run);
+	else if (exit.kind == CAL_EXIT_UNSUPPORTED)
+		guest->refusal.reason = "it ran an instruction that is unknown, uses the gs register or changes modes";
+	bool is_link = exit.kind <= CAL_EXIT_CALL ||
+		       (exit.kind == CAL_EXIT_MARK && !pass_mark(guest, (uint32_t)registers->rax));
+	if (guest->refusal.reason || guest->is_held)
+		return registers->rip;
+
+	const struct cal_head *head = cal_code_enter(
+		guest, registers->rip,
+		(struct cal_entrance){ .kind = entrances[exit.kind], .site = guest->slot.mailbox->site });
+	if (head && is_link)
+		cal_cache_link(cache, id, head, exit.kind == CAL_EXIT_CALL ? head->call_entrance : head->entrance);
+	return head ? head->entrance : registers->rip;
+}
+
+// Returns whether the thread had given up waiting awake before we came.
+static bool answer(struct cal_guest *guest)
+{
+	struct cal_cache *cache = &guest->image->cache;
+	struct cal_mailbox *mailbox = guest->slot.mailbox;
+	bool was_late = mailbox->state == CAL_ASKED_AND_ASLEEP;
+	struct user_regs_struct registers = { 0 };
+	cal_read_mailbox(guest, &registers);
+	guest->changing = (struct cal_range){ 0 };
+	const struct cal_exit_branch *exit = &cache->exits.items[mailbox->exit];
+	if (exit->kind == CAL_EXIT_SYSTEM_CALL) {
+		mailbox->answer = cal_system_call_after(cache, exit);
+		mailbox->answer += cal_prepare_system_call(guest, &registers) ? 0 : SYSTEM_CALL_SIZE;
+	} else {
+		mailbox->answer = follow_exit(guest, mailbox->exit, &registers);
+	}
+	for (unsigned number = 0; number < CAL_MAILED_REGISTERS; number++)
+		mailbox->registers[number] = *cal_register_in(&registers, number);
+	mailbox->flags = cal_flags_pack(registers.eflags);
+
+	guest->is_held |= guest->refusal.reason != NULL;
+	if (guest->is_held) {
+		*guest->image->needs_tracer = true;
+		kill(getpid(), SIGCHLD);
+	} else if (atomic_exchange(&mailbox->state, CAL_ANSWERED) == CAL_ASKED_AND_ASLEEP) {
+		futex(&mailbox->state, FUTEX_WAKE, 1);
+	}
+	return was_late;
+}
+
+// Where a thread and we share a CPU, its waiting awake only keeps us from answering.
+static void answer_all(struct cal_image *image)
+{
+	pthread_mutex_lock(&image->lock);
+	cal_array_each(guest, &image->guests) {
+		uint32_t state = (*guest)->slot.mailbox->state;
+		if ((state != CAL_ASKED && state != CAL_ASKED_AND_ASLEEP) || (*guest)->is_held)
+			continue;
+		uint32_t patience = image->lobby->patience;
+		uint32_t wanted = answer(*guest) ? patience / 2 : MAX_PATIENCE;
+		if (wanted != patience)
+			image->lobby->patience = wanted;
+	}
+	pthread_mutex_unlock(&image->lock);
+}
+
+static void *serve(void *context)
+{
+	struct cal_image *image = context;
+	struct cal_lobby *lobby = image->lobby;
+	for (uint32_t rings = lobby->bell; !image->is_closing; rings = lobby->bell) {
+		answer_all(image);
+		uint64_t deadline_ns = cal_monotonic_ns() + VIGIL_NS;
+		while (lobby->bell == rings && cal_monotonic_ns() < deadline_ns)
+			sched_yield();
+		if (lobby->bell != rings)
+			continue;
+		lobby->is_asleep = true;
+		futex(&lobby->bell, FUTEX_WAIT, rings);
+		lobby->is_asleep = false;
+	}
+	return NULL;
+}
+
+bool cal_server_start(struct cal_image *image)
+{
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, SERVER_STACK_SIZE);
+	image->lobby->patience = MAX_PATIENCE;
+	image->has_server = !pthread_create(&image->server, &attributes, serve, image);
+	pthread_attr_destroy(&attributes);
+	return image->has_server;
+}
+
+void cal_server_stop(struct cal_image *image)
+{
+	if (!image->has_server)
+		return;
+	image->is_closing = true;
+	image->lobby->bell++;
+	futex(&image->lobby->bell, FUTEX_WAKE, 1);
+	pthread_join(image->server, NULL);
+}

@@ -1,0 +1,8 @@
+// The thread that answers an image's guests.
+#pragma once
+
+#include "image.h"
+
+bool cal_server_start(struct cal_image *image);
+// Without the image's lock.
+void cal_server_stop(struct cal_image *image);
