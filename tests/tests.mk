@@ -18,7 +18,10 @@ check: | $(BUILD)/libraries-found
 	$(MAKE) $(IN_PARALLEL) testable BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)'
 	@PYTHON=$(PYTHON) tests/run $(BUILD) $(BUILD)/sanitized
 
-testable: all $(UNIT_TESTS) $(BUILD)/standin/cal-record
+testable: all $(UNIT_TESTS) $(BUILD)/standin/cal-record $(BUILD)/tests/support/interrupter
+
+$(BUILD)/tests/support/interrupter: %: %.o $(BUILD)/libcommon.a
+	$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/standin/cal-record: $(BUILD)/cmd/cal-record.o $(BUILD)/tests/support/standin.o $(BUILD)/libcommon.a
 	@mkdir -p $(@D)

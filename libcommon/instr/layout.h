@@ -22,7 +22,7 @@ enum cal_call_filter {
 	CAL_NEVER_ASK,
 	CAL_ALWAYS_ASK,
 	CAL_ASK_IF_WATCHED, // its first two arguments are a range that overlaps a watched one
-	CAL_ASK_IF_FIXED,   // likewise, and its fourth has MAP_FIXED
+	CAL_ASK_IF_FIXED,   // likewise, and its fourth insists on that address
 };
 
 struct cal_range {

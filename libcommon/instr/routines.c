@@ -17,7 +17,7 @@ static uint64_t emit_filter(struct cal_assembler *code)
 	CAL_EMIT(code, CMP, CAL_REGISTER(ECX), cal_number(CAL_ASK_IF_WATCHED));
 	uint64_t always = cal_emit_skip(code, ZYDIS_MNEMONIC_JB);
 	uint64_t if_watched = cal_emit_skip(code, ZYDIS_MNEMONIC_JZ);
-	CAL_EMIT(code, TEST, CAL_REGISTER(R10B), cal_number(MAP_FIXED));
+	CAL_EMIT(code, TEST, CAL_REGISTER(R10D), cal_number(MAP_FIXED | MAP_FIXED_NOREPLACE));
 	uint64_t not_fixed = cal_emit_skip(code, ZYDIS_MNEMONIC_JZ);
 
 	cal_land(code, if_watched);
