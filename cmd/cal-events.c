@@ -66,8 +66,10 @@ static struct cal_error *run(void *context, struct cal_invocation *invocation)
 		return print_measurement(settings);
 
 	CAL_SCOPED(cal_renderer) renderer = { 0 };
-	CAL_TRY(cal_renderer_open(&renderer, settings->format ?: cal_format_of_path(settings->output),
-				  settings->output));
+	const struct cal_format *format = settings->format ?: cal_format_of_path(settings->output);
+	if (format->only_view)
+		return cal_fail_usage("%s cannot hold events", format->name);
+	CAL_TRY(cal_renderer_open(&renderer, format, settings->output));
 	if (settings->checks)
 		CAL_TRY(cal_guide_check(&settings->catalog, &renderer));
 	else if (settings->describes)

@@ -119,6 +119,9 @@ static inline uint64_t cal_series_value(const struct cal_series *series, size_t 
 	return sum < series->values.count ? series->values.items[sum] : 0;
 }
 
+// The first of a side's series whose metric is exact and has this name, or NULL.
+const struct cal_series *cal_find_exact_series(const struct cal_profile *profile, const char *name, enum cal_side side);
+
 #define CAL_NO_TIME UINT64_MAX
 
 // CAL_NO_TIME if it has none.
@@ -138,6 +141,9 @@ uint64_t cal_outermost_frame(const struct cal_tables *tables, uint64_t frame);
 // `code`, unless it is NULL, gets the row of each function that has some.
 void cal_symbolizer_add_code(struct cal_symbolizer *symbolizer, const struct cal_numbers *functions,
 			     struct cal_map *code);
+
+// Adds a location, with its frame, for each stretch of the module's code that has a source line.
+CAL_CHECKED struct cal_error *cal_symbolizer_add_lines(struct cal_symbolizer *symbolizer, uint64_t module);
 
 enum cal_source_state {
 	CAL_SOURCE_MATCHES,

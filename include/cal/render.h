@@ -22,6 +22,7 @@ struct cal_format {
 	const char *suffix;
 	bool is_for_people;
 	bool holds_one_table;
+	const char *only_view; // or NULL
 	void (*table)(struct cal_renderer *renderer, const struct cal_view_table *table);
 	void (*finish)(struct cal_renderer *renderer); // or NULL
 };
@@ -30,6 +31,7 @@ extern const struct cal_format cal_text_format;
 extern const struct cal_format cal_markdown_format;
 extern const struct cal_format cal_csv_format;
 extern const struct cal_format cal_json_format;
+extern const struct cal_format cal_lcov_format;
 
 cal_option_parser cal_parse_format; // const struct cal_format *
 

@@ -63,6 +63,7 @@ struct cal_function_bounds {
 	uint64_t elf_vaddr;
 	uint64_t size;
 	const char *symbol; // "" if it has none; it lasts as long as the resolver
+	bool is_stub;	    // in a procedure linkage table
 };
 
 struct cal_function_list {
@@ -71,6 +72,8 @@ struct cal_function_list {
 
 // Appends them all, in order of address. It starts no worker.
 void cal_resolver_list_functions(struct cal_resolver *resolver, struct cal_function_list *functions);
+// Appends the addresses at which the code of a source line starts.
+void cal_resolver_list_lines(struct cal_resolver *resolver, struct cal_numbers *addresses);
 
 // The length of a symbol without the suffixes that compilers add to copies and parts of functions.
 size_t cal_symbol_stem_length(const char *symbol);

@@ -5,7 +5,7 @@
 #include "cal/intern.h"
 
 enum {
-	CAL_DECODED_VERSION = 2
+	CAL_DECODED_VERSION = 3
 };
 
 // A blob is a few arrays and a pool of strings, which the arrays refer to by offset. Offset 0 is "".

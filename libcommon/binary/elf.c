@@ -154,13 +154,13 @@ uint64_t cal_elf_code_start(const struct cal_elf *elf)
 	return start;
 }
 
-bool cal_elf_is_code(const struct cal_elf *elf, uint64_t elf_vaddr)
+const struct cal_section *cal_elf_code_section(const struct cal_elf *elf, uint64_t elf_vaddr)
 {
 	cal_array_each(section, &elf->sections)
 		if (section->header.sh_flags & SHF_EXECINSTR &&
 		    elf_vaddr - section->header.sh_addr < section->header.sh_size)
-			return true;
-	return false;
+			return section;
+	return NULL;
 }
 
 bool cal_elf_stands_alone(const struct cal_elf *elf)

@@ -47,4 +47,5 @@ bool cal_elf_stands_alone(const struct cal_elf *elf);
 
 // The lowest address of code. Debug data for code that the linker dropped points below it.
 uint64_t cal_elf_code_start(const struct cal_elf *elf);
-bool cal_elf_is_code(const struct cal_elf *elf, uint64_t elf_vaddr);
+// NULL if the address is not of code.
+const struct cal_section *cal_elf_code_section(const struct cal_elf *elf, uint64_t elf_vaddr);

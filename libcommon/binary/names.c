@@ -40,7 +40,7 @@ size_t cal_symbol_stem_length(const char *symbol)
 
 char *cal_function_name(const char *linkage_name)
 {
-	const char *stub = strstr(linkage_name, "@plt") ?: "";
+	const char *stub = strstr(linkage_name, "@plt") ?: strstr(linkage_name, "@resolver") ?: "";
 	size_t length = *stub ? (size_t)(stub - linkage_name) : cal_symbol_stem_length(linkage_name);
 	CAL_AUTO_FREE char *stem = cal_allocated(strndup(linkage_name, length));
 	CAL_AUTO_FREE char *demangled =

@@ -43,6 +43,7 @@ struct round {
 	struct cal_numbers missing_keys;      // a job for each
 	CAL_ARRAY(struct unit_query) queries; // sorted by unit
 	CAL_ARRAY(struct cal_place) places;
+	struct cal_numbers *line_starts; // or NULL
 	cal_resolution_handler *handler;
 	void *context;
 };
@@ -175,6 +176,10 @@ static void answer_unit(struct round *round, uint64_t unit_offset, struct cal_by
 {
 	struct cal_blob symbols = cal_blob_read(cal_buffer_bytes(&round->resolver->symbols));
 	struct cal_blob unit = cal_blob_read(bytes);
+	const struct cal_line *line = (const void *)unit.arrays[CAL_UNIT_LINES].data;
+	for (size_t left = unit.arrays[CAL_UNIT_LINES].size / sizeof(*line); round->line_starts && left--; line++)
+		if (line->file)
+			cal_array_push(round->line_starts, line->start);
 	const struct unit_query *queries = round->queries.items;
 	size_t end = cal_count_at_or_below(queries, round->queries.count, sizeof(*queries), unit_offset);
 	for (size_t i = cal_count_at_or_below(queries, end, sizeof(*queries), unit_offset - 1); i < end; i++)
@@ -254,16 +259,20 @@ static void fetch(struct round *round, const struct cal_numbers *keys)
 	cal_jobs_run(&(struct cal_jobs){ round->missing_keys.count, round, decode, collect });
 }
 
+static void index_once(struct round *round)
+{
+	uint64_t keys[] = { SYMBOLS_KEY, INDEX_KEY };
+	if (!round->resolver->is_indexed)
+		fetch(round,
+		      &(struct cal_numbers){ .items = keys, .count = cal_resolver_has_lines(round->resolver) ? 2 : 1 });
+	round->resolver->is_indexed = true;
+}
+
 struct cal_error *cal_resolver_resolve(struct cal_resolver *resolver, const struct cal_queries *queries,
 				       cal_resolution_handler *handler, void *context)
 {
 	CAL_SCOPED(round) round = { .resolver = resolver, .handler = handler, .context = context };
-	if (!resolver->is_indexed) {
-		uint64_t keys[] = { SYMBOLS_KEY, INDEX_KEY };
-		fetch(&round,
-		      &(struct cal_numbers){ .items = keys, .count = cal_resolver_has_lines(resolver) ? 2 : 1 });
-		resolver->is_indexed = true;
-	}
+	index_once(&round);
 	if (resolver->symbols_trouble)
 		return cal_fail("%s", resolver->symbols_trouble);
 
@@ -293,10 +302,30 @@ void cal_resolver_list_functions(struct cal_resolver *resolver, struct cal_funct
 	}
 	struct cal_blob blob = cal_blob_read(cal_buffer_bytes(&resolver->symbols));
 	const struct cal_function_symbol *symbol = (const void *)blob.arrays[0].data;
-	for (size_t left = blob.arrays[0].size / sizeof(*symbol); left--; symbol++)
-		if (cal_elf_is_code(resolver->binary ?: resolver->debug_file, symbol->elf_vaddr))
+	for (size_t left = blob.arrays[0].size / sizeof(*symbol); left--; symbol++) {
+		const struct cal_section *section =
+			cal_elf_code_section(resolver->binary ?: resolver->debug_file, symbol->elf_vaddr);
+		if (section)
 			cal_array_push(functions, (struct cal_function_bounds){ symbol->elf_vaddr, symbol->size,
-										blob.strings + symbol->name });
+										blob.strings + symbol->name,
+										strstr(section->name, "plt") != NULL });
+	}
+}
+
+void cal_resolver_list_lines(struct cal_resolver *resolver, struct cal_numbers *addresses)
+{
+	CAL_SCOPED(round) round = { .resolver = resolver, .line_starts = addresses };
+	index_once(&round);
+	CAL_AUTO_ARRAY struct cal_numbers units = { 0 };
+	CAL_SCOPED(cal_map) seen = { 0 };
+	struct cal_bytes index = cal_blob_read(cal_buffer_bytes(&resolver->index)).arrays[0];
+	const struct cal_unit_range *range = (const void *)index.data;
+	for (size_t left = index.size / sizeof(*range); left--; range++) {
+		if (!cal_map_get(&seen, range->unit_offset))
+			cal_array_push(&units, range->unit_offset);
+		cal_map_set(&seen, range->unit_offset, true);
+	}
+	fetch(&round, &units);
 }
 
 bool cal_resolver_has_lines(const struct cal_resolver *resolver)

@@ -152,6 +152,7 @@ static void add_symbol_table(struct cal_candidates *candidates, const struct cal
 						   .name = name,
 						   .file = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? file : "",
 						   .rank = rank_of(&symbol),
+						   .is_indirect = type == STT_GNU_IFUNC,
 					   });
 	}
 }
@@ -160,6 +161,15 @@ static void add_bounds(void *candidates, uint64_t start, uint64_t size)
 {
 	cal_array_push((struct cal_candidates *)candidates,
 		       (struct cal_candidate){ .elf_vaddr = start, .size = size, .name = "", .file = "" });
+}
+
+static void name_resolvers(struct cal_candidates *candidates)
+{
+	cal_array_each(candidate, candidates) {
+		CAL_AUTO_FREE char *name = candidate->is_indirect ? cal_format("%s@resolver", candidate->name) : NULL;
+		if (name)
+			candidate->name = cal_arena_copy(&candidates->arena, name, strlen(name));
+	}
 }
 
 void cal_symbols_of_elf(struct cal_elf *binary, const struct cal_elf *debug, struct cal_buffer *blob)
@@ -173,5 +183,6 @@ void cal_symbols_of_elf(struct cal_elf *binary, const struct cal_elf *debug, str
 		CAL_AUTO(cal_rules) rules = cal_rules_new(binary);
 		cal_rules_each_function(rules, add_bounds, &candidates);
 	}
+	name_resolvers(&candidates);
 	cal_candidates_write(&candidates, blob);
 }

@@ -21,6 +21,7 @@ struct cal_candidate {
 	const char *name;
 	const char *file;
 	enum cal_symbol_rank rank;
+	bool is_indirect; // its code only chooses the function
 };
 
 // The names are borrowed, from the ELF files or from `arena`.

@@ -39,6 +39,7 @@ struct cal_guest {
 	bool is_held;		   // it has an answer, but waits for the tracer
 	struct cal_refusal refusal;
 	bool is_stepping;
+	bool lacks_alignment_check; // for that step
 };
 
 struct cal_image {

@@ -53,6 +53,16 @@ static struct cal_point find_point(const struct cal_cache *cache, const struct c
 	return point;
 }
 
+bool cal_is_own_access(struct cal_cache *cache, uint64_t address)
+{
+	const struct cal_zone *zone = cal_cache_zone_at(cache, address);
+	if (!zone)
+		return false;
+	struct cal_point point = find_point(cache, zone, address);
+	return point.kind >= CAL_POINT_AT || point.pushed ||
+	       (point.has_spilled_rax && point.spilled == CAL_NO_REGISTER);
+}
+
 static void unspill(const struct cal_guest *guest, struct cal_point point, struct user_regs_struct *registers)
 {
 	if (point.spilled == CAL_NO_REGISTER && !point.has_spilled_rax)

@@ -11,3 +11,6 @@ void cal_read_mailbox(const struct cal_guest *guest, struct user_regs_struct *re
 // Makes the registers those of the program at one of its own instructions, and the counts those of what has run before
 // it. The thread must then go on from there. Registers that are the program's already stay as they are.
 void cal_recover(struct cal_guest *guest, struct user_regs_struct *registers);
+
+// Whether the instruction there is one of ours that may touch memory that is not aligned.
+bool cal_is_own_access(struct cal_cache *cache, uint64_t address);

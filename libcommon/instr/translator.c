@@ -9,7 +9,8 @@
 #include "server.h"
 
 enum {
-	CODE_SEGMENT_64 = 0x33
+	CODE_SEGMENT_64 = 0x33,
+	ALIGNMENT_CHECK = 1 << 18 // in the flags
 };
 
 struct process {
@@ -166,6 +167,12 @@ static void switch_slots(struct cal_guest *guest)
 	guest->is_counting = !guest->is_counting;
 }
 
+static enum cal_custody stay(const struct cal_guest *guest)
+{
+	pthread_mutex_unlock(&guest->image->lock);
+	return guest->is_stepping ? CAL_STEPPING : CAL_TRANSLATED;
+}
+
 // `is_entry` says that the kernel has started a function there.
 static enum cal_custody go_on(struct cal_translator *translator, struct cal_guest *guest,
 			      struct user_regs_struct *registers, bool is_entry)
@@ -184,8 +191,7 @@ static enum cal_custody go_on(struct cal_translator *translator, struct cal_gues
 	registers->rip = head ? head->entrance : registers->rip;
 	registers->gs_base = cal_slot_address(guest->image, guest->slot);
 	ptrace(PTRACE_SETREGS, guest->tid, NULL, registers);
-	pthread_mutex_unlock(&guest->image->lock);
-	return CAL_TRANSLATED;
+	return stay(guest);
 }
 
 static enum cal_custody start_process(struct cal_translator *translator, const struct cal_stop *stop,
@@ -244,6 +250,21 @@ static enum cal_custody on_birth(struct cal_translator *translator, const struct
 	return translator->is_leaving ? CAL_NATIVE : start_process(translator, stop, image);
 }
 
+// A program may have the processor check alignment, as Java does for a moment. Our own instructions step past that.
+// Returns whether the signal was only about this.
+static bool pass_alignment_check(struct cal_guest *guest, const siginfo_t *info, struct user_regs_struct *registers)
+{
+	bool ends_step = guest->lacks_alignment_check;
+	bool is_ours = info->si_signo == SIGBUS && info->si_code == BUS_ADRALN &&
+		       cal_is_own_access(&guest->image->cache, registers->rip);
+	if (!ends_step && !is_ours)
+		return false;
+	guest->is_stepping = guest->lacks_alignment_check = is_ours;
+	registers->eflags ^= ALIGNMENT_CHECK;
+	ptrace(PTRACE_SETREGS, guest->tid, NULL, registers);
+	return is_ours || (info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE);
+}
+
 // The handler must see the program's own registers, and start in translated code. So the signal is delivered by a
 // single step, which stops before the handler's first instruction.
 static enum cal_custody on_signal(struct cal_translator *translator, struct cal_guest *guest, struct cal_stop *stop,
@@ -251,6 +272,10 @@ static enum cal_custody on_signal(struct cal_translator *translator, struct cal_
 {
 	siginfo_t info = { 0 };
 	ptrace(PTRACE_GETSIGINFO, guest->tid, NULL, &info);
+	if (pass_alignment_check(guest, &info, registers)) {
+		stop->signal = 0;
+		return stay(guest);
+	}
 	if (guest->is_stepping && stop->signal == SIGTRAP && info.si_code > 0) {
 		guest->is_stepping = false;
 		stop->signal = 0;
@@ -267,18 +292,15 @@ static enum cal_custody on_signal(struct cal_translator *translator, struct cal_
 		return go_native(translator, guest, registers);
 	ptrace(PTRACE_SETREGS, guest->tid, NULL, registers);
 	guest->is_stepping = true;
-	pthread_mutex_unlock(&guest->image->lock);
-	return CAL_STEPPING;
+	return stay(guest);
 }
 
 static enum cal_custody on_pause(struct cal_translator *translator, struct cal_guest *guest,
 				 struct user_regs_struct *registers)
 {
 	heed_refusal(translator, guest);
-	if (!is_wanted(translator, guest) || guest->is_stepping) {
-		pthread_mutex_unlock(&guest->image->lock);
-		return guest->is_stepping ? CAL_STEPPING : CAL_TRANSLATED;
-	}
+	if (!is_wanted(translator, guest) || guest->is_stepping)
+		return stay(guest);
 	cal_recover(guest, registers);
 	return go_on(translator, guest, registers, false);
 }

@@ -94,6 +94,7 @@ static struct cal_error *add_row(struct shapes *shapes, const struct cal_profile
 static struct cal_error *each_batch(const struct cal_profile *profile, batch_handler *handler, void *context)
 {
 	CAL_SCOPED(shapes) shapes = { .handler = handler, .context = context };
+	const struct cal_series *reached = cal_find_exact_series(profile, CAL_REACHED, CAL_CURRENT);
 	for (size_t sum = 0; sum < profile->sums.count; sum++) {
 		uint64_t metrics[CAL_MAX_SERIES];
 		uint64_t values[CAL_MAX_SERIES];
@@ -103,6 +104,10 @@ static struct cal_error *each_batch(const struct cal_profile *profile, batch_han
 			values[count] = cal_series_value(series, sum);
 			bool is_measured = cal_is_total(cal_metric_at(profile->tables, series->metric));
 			count += values[count] || (is_measured && !profile->sums.items[sum].stack);
+		}
+		if (!count && reached && profile->sums.items[sum].stack) { // a function that never ran
+			metrics[0] = reached->metric;
+			values[count++] = 0;
 		}
 		for (size_t first = 0; first < count; first += CAL_MAX_METRICS)
 			CAL_TRY(add_row(&shapes, profile, sum, metrics + first, values + first,

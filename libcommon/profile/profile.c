@@ -198,3 +198,14 @@ struct cal_error *cal_profile_read(struct cal_profile *profile, struct cal_input
 		cal_symbolizer_finish(profile->symbolizer);
 	return NULL;
 }
+
+const struct cal_series *cal_find_exact_series(const struct cal_profile *profile, const char *name, enum cal_side side)
+{
+	cal_array_each(series, &profile->series) {
+		const struct cal_metric *metric = cal_metric_at(profile->tables, series->metric);
+		if (series->side == side && metric->nature == CAL_EXACT &&
+		    !strcmp(cal_string(profile->tables, metric->name), name))
+			return series;
+	}
+	return NULL;
+}

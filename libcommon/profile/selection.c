@@ -134,6 +134,18 @@ static uint64_t copy_thread(struct cal_selection *selection, uint64_t id)
 	return cal_thread_id(import->to, row);
 }
 
+// The functions that a run could have reached belong to no thread, and hold for every one.
+static bool lists_functions(const struct cal_tables *tables, const struct cal_process *process)
+{
+	if (process->origin != CAL_UNATTRIBUTED)
+		return false;
+	cal_each_row(measure, measure, tables, CAL_MEASURES)
+		if (measure->run == process->run &&
+		    !strcmp(cal_string(tables, cal_metric_at(tables, measure->metric)->name), CAL_REACHED))
+			return true;
+	return false;
+}
+
 static struct cal_error *decide_thread(struct cal_selection *selection, uint64_t id)
 {
 	const struct cal_inputs *inputs = selection->inputs;
@@ -150,7 +162,7 @@ static struct cal_error *decide_thread(struct cal_selection *selection, uint64_t
 		return NULL;
 
 	CAL_TRY(cal_keys_check(row->dropped_keys, inputs->needed_keys, inputs->needed_by));
-	if (selection->filter) {
+	if (selection->filter && !lists_functions(from, cal_process_at(from, row->process))) {
 		CAL_TRY(cal_keys_check(row->dropped_keys, cal_filter_needed_keys(selection->filter), "the filter"));
 		bool keeps_thread = cal_filter_keeps_thread(selection->filter, cal_string(from, row->name), row->tid);
 		if (!keeps_process(selection, row->process) || !keeps_thread)

@@ -245,6 +245,17 @@ void cal_symbolizer_finish(struct cal_symbolizer *symbolizer)
 	run_round(symbolizer, true);
 }
 
+struct cal_error *cal_symbolizer_add_lines(struct cal_symbolizer *symbolizer, uint64_t module)
+{
+	CAL_TRY(open_module(symbolizer, module));
+	CAL_AUTO_ARRAY struct cal_numbers addresses = { 0 };
+	cal_resolver_list_lines(symbolizer->modules.items[module].resolver, &addresses);
+	cal_array_each(address, &addresses)
+		cal_location_id(symbolizer->tables, (struct cal_location){ .module = module, .address = *address });
+	run_round(symbolizer, true);
+	return NULL;
+}
+
 void cal_symbolizer_with_elf(struct cal_symbolizer *symbolizer, uint64_t id,
 			     void (*use)(void *, const struct cal_elf *), void *context)
 {

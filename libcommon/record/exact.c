@@ -99,12 +99,18 @@ static void add_file(struct cal_exact *exact, const struct cal_kernel_record *re
 	struct cal_placed_file *file = cal_places_add_file(&exact->places, record);
 	if (!file->file || !strcmp(file->file->path, CAL_VDSO_PATH))
 		return;
-	const struct cal_function_list *functions = cal_places_functions(&exact->places, file);
-	exact->thread = cal_tasks_thread_id(exact->places.tasks, cal_tasks_thread(exact->places.tasks, record));
-	if (!file->is_counted)
+	if (!file->is_counted) {
+		exact->thread = cal_tasks_thread_id(exact->places.tasks, cal_tasks_thread(exact->places.tasks, record));
 		add_row(exact, exact->instructions ?: exact->calls ?: exact->arcs ?: exact->coverage, stack_in_file(exact, file, 0), 0, 0);
-	for (size_t i = 0; file->is_counted && exact->coverage && i < functions->count; i++)
-		add_row(exact, exact->coverage, stack_in_file(exact, file, functions->items[i].elf_vaddr), 0, 0);
+		return;
+	}
+	const struct cal_function_list *functions = cal_places_functions(&exact->places, file);
+	if (!exact->coverage)
+		return;
+	exact->thread = cal_journal_unattributed(exact->journal);
+	cal_array_each(function, functions)
+		if (!function->is_stub)
+			add_row(exact, exact->coverage, stack_in_file(exact, file, function->elf_vaddr), 0, 0);
 }
 
 static void add_to_sum(struct cal_exact *exact, uint64_t stack, uint64_t count)
@@ -141,7 +147,7 @@ static void add_coverage(struct cal_exact *exact, const struct cal_place_count *
 		if (function && function != last)
 			stack = stack_in_file(exact, cal_places_file(&exact->places, counts[i].place),
 					      function->elf_vaddr);
-		if (function)
+		if (function && !function->is_stub)
 			add_to_sum(exact, stack, counts[i].count);
 		last = function;
 	}
@@ -190,20 +196,21 @@ static uint64_t location_of(struct cal_exact *exact, uint64_t place)
 	return cal_stack_at(exact->journal->tables, stack)->location;
 }
 
-static bool is_counted(const struct cal_exact *exact, uint64_t place)
+// What calls the vDSO is known, though nothing is counted in there.
+static bool is_counted(const struct cal_exact *exact, uint64_t place, bool is_callee)
 {
 	const struct cal_placed_file *file = cal_places_file(&exact->places, place);
-	return place && (!file || file->is_counted);
+	return place && (!file || file->is_counted || (is_callee && !strcmp(file->file->path, CAL_VDSO_PATH)));
 }
 
 static void add_arcs(struct cal_exact *exact, const struct cal_arc_count *arcs, size_t count)
 {
 	merge_arcs(exact, arcs, count);
 	cal_array_each(arc, &exact->distinct_arcs) {
-		if (arc->count && exact->arcs && is_counted(exact, arc->from))
+		if (arc->count && exact->arcs && is_counted(exact, arc->from, false))
 			add_row(exact, exact->arcs, cal_places_stack(&exact->places, arc->from), arc->count,
 				location_of(exact, arc->to));
-		if (arc->count && exact->calls && is_call(exact, arc))
+		if (arc->count && exact->calls && is_counted(exact, arc->to, true) && is_call(exact, arc))
 			add_row(exact, exact->calls, cal_places_stack(&exact->places, arc->to), arc->count,
 				location_of(exact, arc->from));
 	}

@@ -174,3 +174,16 @@ char *cal_command_text(const struct cal_tables *tables, uint64_t command)
 	cal_text_append_command(&text, cal_string_bytes(tables, command));
 	return cal_buffer_text(&text);
 }
+
+char *cal_mapped_source_path(const struct cal_report_settings *settings, const char *path)
+{
+	cal_array_each(map, &settings->source_maps) {
+		const char *new = strchr(*map, '=') + 1;
+		size_t length = (size_t)(new - 1 - *map);
+		while (length && (*map)[length - 1] == '/')
+			length--;
+		if (!strncmp(path, *map, length) && (path[length] == '/' || !path[length]))
+			return cal_format("%s%s", new, path + length);
+	}
+	return cal_format("%s", path);
+}

@@ -66,3 +66,5 @@ double cal_exit_status(uint64_t outcome, uint64_t code);
 
 // The caller frees it.
 char *cal_command_text(const struct cal_tables *tables, uint64_t command);
+// Where a source file is, by --source-path-map. Likewise.
+char *cal_mapped_source_path(const struct cal_report_settings *settings, const char *path);

@@ -112,6 +112,9 @@ const char *cal_gate_doubt(const struct cal_gate *gate, const struct cal_analysi
 				return "A recording ended before its program did";
 			missed += facts->ending ? (double)(facts->ending->lost_samples + facts->ending->throttles) : 0;
 		}
+		cal_array_each(id, &analysis->profile->sides[side].ids[CAL_NOTES])
+			if (cal_note_at(analysis->tables, *id)->kind == CAL_UNCOUNTED)
+				return "Some code was not counted";
 		// A tenth of the limit could tip the verdict.
 		if (is_sampled && 1000 * missed > gate->limit_percent * (double)cal_count_samples(analysis, side))
 			return "Samples were lost";

@@ -11,7 +11,7 @@ enum {
 };
 
 static const struct cal_format *const formats[] = { &cal_text_format, &cal_csv_format, &cal_json_format,
-						    &cal_markdown_format };
+						    &cal_markdown_format, &cal_lcov_format };
 
 struct cal_error *cal_parse_format(const char *text, void *field)
 {

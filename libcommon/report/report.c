@@ -45,6 +45,9 @@ static struct cal_error *check_settings(const struct cal_report_settings *settin
 		return cal_fail_usage("a report is no database, and must not take the place of one: choose another -o");
 	if (!settings->format && (!strcasecmp(suffix, ".html") || !strcasecmp(suffix, ".folded")))
 		return cal_fail_usage("there is no format for %s; choose one with --format", suffix);
+	if (format->only_view && (settings->views.count || settings->baselines.count))
+		return cal_fail_usage("%s holds the view '%s' alone, with no baseline", format->name,
+				      format->only_view);
 	if (format->holds_one_table && settings->views.count > 1)
 		return cal_fail_usage("%s holds one view", format->name);
 	if (shows_records(settings) &&
@@ -121,7 +124,9 @@ static struct cal_error *choose_views(struct writing *writing)
 	cal_array_each(view, &settings->views)
 		cal_array_push(&writing->views, *view);
 	if (format->holds_one_table)
-		return writing->is_overview ? cal_views_parse(cal_views_main(analysis), &writing->views) : NULL;
+		return writing->is_overview
+			       ? cal_views_parse(format->only_view ?: cal_views_main(analysis), &writing->views)
+			       : NULL;
 	if (writing->is_overview)
 		cal_views_suggest(analysis, format->is_for_people, writing->console, &writing->views);
 

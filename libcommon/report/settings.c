@@ -39,8 +39,8 @@ static struct cal_error *parse_gate(const char *text, void *field)
 }
 
 const struct cal_option cal_report_options[] = {
-	{ "format", 0, "NAME", cal_parse_format, FIELD(format), "text, csv, json or markdown; else by the suffix of -o",
-	  0 },
+	{ "format", 0, "NAME", cal_parse_format, FIELD(format),
+	  "text, csv, json, markdown or lcov; else by the suffix of -o", 0 },
 	{ "view", 0, "NAME,...", parse_views, FIELD(views),
 	  "runs, counters, rates, timeline, trace, processes, executables, threads, modules, functions, lines, "
 	  "instructions, callgraph, paths, waits, stacks, failures, syscalls, callers, memory, cpus, arcs, data, "

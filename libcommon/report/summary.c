@@ -368,7 +368,8 @@ static void describe_filters(const struct summary *summary, const struct cal_rep
 	bool is_counted = main;
 	cal_array_each(facts, &summary->analysis->runs[summary->side])
 		is_counted &= facts->slice_count <= 1;
-	if (!is_counted) {
+	if (!is_counted || (cal_metric_at(tables, main->id)->nature == CAL_EXACT &&
+			    !cal_left_out(summary->analysis, summary->side, main->id))) {
 		say(summary, "Filtered", "%s; what is left out was not counted", join(&filters));
 		return;
 	}
@@ -379,20 +380,43 @@ static void describe_filters(const struct summary *summary, const struct cal_rep
 	    main->name);
 }
 
-static void describe_notes(const struct summary *summary)
+static void gather_notes(const struct summary *summary, enum cal_side side, enum cal_note_kind kind,
+			 struct phrases *texts)
 {
-	static const char *const labels[] = { [CAL_REMARK] = "Note", [CAL_DAMAGE] = "Incomplete" };
-	for (size_t kind = 0; kind < CAL_COUNT(labels); kind++) {
-		CAL_SCOPED(phrases) texts = { 0 };
-		cal_array_each(id, &summary->rows[CAL_NOTES])
-			if (cal_note_at(summary->tables, *id)->kind == kind)
-				add_phrase(&texts, "%s",
-					   cal_string(summary->tables, cal_note_at(summary->tables, *id)->text));
-		const char *joined = join(&texts);
-		bool is_short = kind == CAL_REMARK && texts.set.entries.count <= MAX_LISTED;
-		for (uint64_t id = 1; id <= (is_short ? texts.set.entries.count : *joined != 0); id++)
-			say(summary, labels[kind], "%s", is_short ? cal_strings_text(&texts.set, id) : joined);
-	}
+	cal_array_each(id, &summary->analysis->profile->sides[side].ids[CAL_NOTES])
+		if (cal_note_at(summary->tables, *id)->kind == kind)
+			add_phrase(texts, "%s", cal_string(summary->tables, cal_note_at(summary->tables, *id)->text));
+}
+
+static void describe_notes(const struct summary *summary, enum cal_note_kind kind, const char *label)
+{
+	CAL_SCOPED(phrases) texts = { 0 };
+	gather_notes(summary, summary->side, kind, &texts);
+	const char *joined = join(&texts);
+	bool is_short = kind != CAL_DAMAGE && texts.set.entries.count <= MAX_LISTED;
+	for (uint64_t id = 1; id <= (is_short ? texts.set.entries.count : *joined != 0); id++)
+		say(summary, label, "%s", is_short ? cal_strings_text(&texts.set, id) : joined);
+}
+
+// Exact counts are equal only under equal conditions.
+static void warn_of_conditions(const struct summary *summary)
+{
+	CAL_SCOPED(phrases) now = { 0 };
+	CAL_SCOPED(phrases) before = { 0 };
+	CAL_SCOPED(phrases) processors = { 0 };
+	gather_notes(summary, CAL_CURRENT, CAL_CONDITIONS, &now);
+	gather_notes(summary, CAL_BASELINE, CAL_CONDITIONS, &before);
+	if (!now.set.entries.count || !before.set.entries.count)
+		return;
+	if (strcmp(join(&now), join(&before)) != 0)
+		say(summary, "Unlike",
+		    "the new runs had %s; the baseline had %s. Counts in the loader and libc differ with these",
+		    cal_buffer_text(&now.joined), cal_buffer_text(&before.joined));
+	cal_each_row(run, run, summary->tables, CAL_RUNS)
+		add_phrase(&processors, "%s", cal_string(summary->tables, run->processor));
+	if (processors.set.entries.count > 1)
+		say(summary, "Unlike", "libraries may choose other routines on each of these processors: %s",
+		    join(&processors));
 }
 
 static void warn_of_hidden_metrics(const struct summary *summary)
@@ -469,8 +493,10 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 		if (!has_warnings_only) {
 			describe_runs(&summary);
 			describe_sampling(&summary);
-			describe_notes(&summary); // damage has been told already
+			describe_notes(&summary, CAL_REMARK, "Note");
+			describe_notes(&summary, CAL_DAMAGE, "Incomplete"); // which the console has been told already
 		}
+		describe_notes(&summary, CAL_UNCOUNTED, "Not counted");
 		describe_filters(&summary, main);
 		warn_of_unsampled_time(&summary, has_warnings_only);
 		warn_of_scaling(&summary);
@@ -478,6 +504,7 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 		if (side == CAL_CURRENT) {
 			warn_of_survivors(&summary);
 			warn_of_unlike_sides(&summary);
+			warn_of_conditions(&summary);
 		}
 		warn_of_hidden_metrics(&summary);
 		if (main)

@@ -1,7 +1,7 @@
 // The views of calls: pairs of caller and callee, and whole paths.
 #include "views.h"
 
-#include "code_view.h"
+#include "label_view.h"
 
 // Whole paths are too many and too long for an overview, which joins those that end alike and folds recursion.
 enum {
@@ -17,13 +17,40 @@ static void put_party(const struct cal_analysis *analysis, uint64_t item, const 
 	cells[4] = function ? cal_string(analysis->tables, function->file) : "";
 }
 
-static void put_call(struct cal_code_view *view, struct cal_tally_key key, struct cal_view_table *table)
+static void put_parties(const struct cal_analysis *analysis, uint64_t caller, uint64_t callee,
+			struct cal_view_table *table)
 {
 	const char *cells[6]; // the caller's and the callee's alternate
-	put_party(view->analysis, key.other, cells);
-	put_party(view->analysis, key.item, cells + 1);
+	put_party(analysis, caller, cells);
+	put_party(analysis, callee, cells + 1);
 	for (size_t i = 0; i < CAL_COUNT(cells); i++)
 		cal_table_put_text(table, cells[i]);
+}
+
+static void put_call(struct cal_code_view *view, struct cal_tally_key key, struct cal_view_table *table)
+{
+	put_parties(view->analysis, key.other, key.item, table);
+}
+
+// What is called is a whole function, whatever is inlined at its start.
+static uint64_t callee_of(const struct cal_analysis *analysis, const struct cal_labelled *call)
+{
+	return cal_function_key_of_frame(
+		analysis, cal_outermost_frame(analysis->tables, cal_naming_frame(&analysis->naming, call->location)));
+}
+
+static bool key_of_counted_call(struct cal_analysis *analysis, const struct cal_labelled *call,
+				uint64_t key[static CAL_ITEM_WIDTH])
+{
+	key[0] = call->values[0] ? cal_function_key_at(analysis, call->values[0]) : 0;
+	key[1] = callee_of(analysis, call);
+	return key[0];
+}
+
+static void put_counted_call(struct cal_analysis *analysis, const struct cal_labelled *call,
+			     struct cal_view_table *table)
+{
+	put_parties(analysis, cal_function_key_at(analysis, call->values[0]), callee_of(analysis, call), table);
 }
 
 static void note_flatness(const struct cal_analysis *analysis, struct cal_view_table *table)
@@ -45,6 +72,13 @@ struct cal_error *cal_build_callgraph(struct cal_analysis *analysis, const struc
 		{ "callee_file", CAL_FILE_COLUMN, CAL_FOR_PROGRAMS, .meaning = "where the callee is defined" },
 		{ 0 },
 	};
+	static const struct cal_label_view counted_calls = { .labels = { { CAL_CALLER_LABEL, CAL_LOCATION_LABEL } },
+							     .columns = columns,
+							     .main_metric = CAL_CALL_COUNT,
+							     .key_of = key_of_counted_call,
+							     .put_keys = put_counted_call };
+	if (cal_find_label(analysis->tables, CAL_CALLER_LABEL, CAL_LOCATION_LABEL) && !analysis->has_callers)
+		return cal_label_view_build(analysis, &counted_calls, cut, table);
 	CAL_SCOPED(cal_code_view) view;
 	cal_code_view_init(&view, analysis, cal_requested_grouping(analysis->settings), true, cal_expand_to_functions);
 	cal_array_each(node, &view.tree.nodes) {

@@ -77,7 +77,7 @@ struct cal_error *cal_build_functions(struct cal_analysis *analysis, const struc
 	CAL_TRY(build(&view, cal_function_columns, cut, table));
 	if (table->is_brief && !analysis->settings->has_inlines && is_mostly_inlined(analysis))
 		table->footnote =
-			cal_table_keep(table, "%s%smost samples are in inlined code, which --inlines shows apart",
+			cal_table_keep(table, "%s%smost of it is in inlined code, which --inlines shows apart",
 				       table->footnote ?: "", table->footnote ? "; " : "");
 	return NULL;
 }
@@ -199,7 +199,7 @@ struct cal_error *cal_build_instructions(struct cal_analysis *analysis, const st
 		{ "address", CAL_ADDRESS_COLUMN, CAL_ESSENTIAL,
 		  .meaning = "as in the ELF file; in the kernel, from the start of its text" },
 		{ "text", CAL_TEXT_COLUMN, CAL_ESSENTIAL, .title = "instruction",
-		  .meaning = "the next to run when the sample was taken, so the cost is often that of the one before" },
+		  .meaning = "for samples, the next to run, so that their cost is often that of the one before" },
 		{ "file", CAL_FILE_COLUMN, CAL_DETAIL, .title = "source",
 		  .meaning = "its source, inside whatever was inlined" },
 		{ "line", CAL_LINE_COLUMN, CAL_DETAIL, .meaning = "its line" },

@@ -110,7 +110,8 @@ struct cal_error *cal_build_arcs(struct cal_analysis *analysis, const struct cal
 		.columns = columns,
 		.main_metric = CAL_TAKEN_COUNT,
 		.main_column = "count",
-		.lack = "There are no branch records; on some processors, the measurement branch takes them.",
+		.lack = "There are no branches; cal-instr counts them, and on some processors the measurement branch "
+			"samples them.",
 		.key_of = key_of_arc,
 		.put_keys = put_arc,
 	};

@@ -30,19 +30,6 @@ static void sources_release(struct sources *sources)
 	cal_map_release(&sources->places);
 }
 
-static char *mapped_path(const struct cal_report_settings *settings, const char *path)
-{
-	cal_array_each(map, &settings->source_maps) {
-		const char *new = strchr(*map, '=') + 1;
-		size_t length = (size_t)(new - 1 - *map);
-		while (length && (*map)[length - 1] == '/')
-			length--;
-		if (!strncmp(path, *map, length) && (path[length] == '/' || !path[length]))
-			return cal_format("%s%s", new, path + length);
-	}
-	return cal_format("%s", path);
-}
-
 static void split_lines(struct cal_bytes text, struct cal_listing_entries *lines)
 {
 	for (const uint8_t *at = text.data, *end = text.data + text.size; at < end;) {
@@ -74,8 +61,8 @@ static struct source_file *read_source(struct cal_listing *listing, const struct
 	uint64_t key = cal_pair(function->module, function->file);
 	if (!cal_map_get(&sources->places, key)) {
 		const struct cal_analysis *analysis = listing->analysis;
-		struct source_file file = { .path = mapped_path(analysis->settings,
-								cal_string(analysis->tables, function->file)) };
+		struct source_file file = { .path = cal_mapped_source_path(
+						    analysis->settings, cal_string(analysis->tables, function->file)) };
 		file.state = cal_source_read(analysis->tables, function->module, function->file, file.path, &file.text);
 		if (file.state == CAL_SOURCE_MATCHES || file.state == CAL_SOURCE_UNVERIFIED)
 			split_lines(cal_buffer_bytes(&file.text), &file.lines);

@@ -43,6 +43,9 @@ cal_view_builder cal_build_data, cal_build_levels, cal_build_arcs;
 cal_view_builder cal_build_waits, cal_build_syscalls, cal_build_callers, cal_build_cpus;
 // Of single stacks, and of memory.
 cal_view_builder cal_build_stacks, cal_build_failures, cal_build_memory;
+// Of coverage.
+cal_view_builder cal_build_coverage, cal_build_covered_modules, cal_build_covered_directories;
+cal_view_builder cal_build_covered_files, cal_build_covered_lines;
 // Of tasks.
 cal_view_builder cal_build_runs, cal_build_processes, cal_build_executables, cal_build_threads;
 

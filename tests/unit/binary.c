@@ -34,12 +34,12 @@ static const char *name_at(const struct cal_buffer *bytes, uint64_t address)
 TEST(symbols_never_reach_past_their_function)
 {
 	static const struct cal_candidate list[] = {
-		{ 100, 50, 0, "__libc_malloc", "", CAL_RANK_GLOBAL },
-		{ 100, 50, 0, "malloc", "", CAL_RANK_WEAK },
-		{ 110, 0, 999, "label", "", CAL_RANK_LABEL },
-		{ 200, 0, 999, "sizeless", "", CAL_RANK_GLOBAL },
-		{ 240, 20, 0, "", "", CAL_RANK_BOUNDS },
-		{ 300, 0, 0, "exported", "", CAL_RANK_GLOBAL },
+		{ 100, 50, 0, "__libc_malloc", "", CAL_RANK_GLOBAL, false },
+		{ 100, 50, 0, "malloc", "", CAL_RANK_WEAK, false },
+		{ 110, 0, 999, "label", "", CAL_RANK_LABEL, false },
+		{ 200, 0, 999, "sizeless", "", CAL_RANK_GLOBAL, false },
+		{ 240, 20, 0, "", "", CAL_RANK_BOUNDS, false },
+		{ 300, 0, 0, "exported", "", CAL_RANK_GLOBAL, false },
 	};
 	CAL_SCOPED(cal_candidates) candidates = { 0 };
 	for (size_t i = 0; i < CAL_COUNT(list); i++)
