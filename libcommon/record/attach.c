@@ -32,6 +32,7 @@ struct attaching {
 	const struct cal_attachment *attachment;
 	struct cal_chunk *chunk;
 	struct cal_numbers pids;
+	struct cal_map known_pids;
 	struct cal_map described_pids;
 	struct cal_map threads; // by tid
 	size_t seen_records;
@@ -45,6 +46,7 @@ static void attaching_release(struct attaching *attaching)
 		free(thread);
 	cal_map_release(&attaching->threads);
 	cal_map_release(&attaching->described_pids);
+	cal_map_release(&attaching->known_pids);
 	free(attaching->pids.items);
 }
 
@@ -65,8 +67,9 @@ static bool has_pid(const struct cal_numbers *pids, uint64_t pid)
 
 static void add_pid(struct attaching *attaching, uint64_t pid)
 {
-	if (!has_pid(&attaching->pids, pid))
+	if (!cal_map_get(&attaching->known_pids, pid))
 		cal_array_push(&attaching->pids, pid);
+	cal_map_set(&attaching->known_pids, pid, true);
 }
 
 // Parents come before their children. Our own pipeline may be among the target's descendants, but we are left out.
@@ -111,13 +114,17 @@ static bool read_births(struct attaching *attaching, uint64_t birth_ns)
 {
 	drain(attaching);
 	CAL_AUTO_ARRAY struct cal_timed_places births = { 0 };
-	cal_chunk_select(attaching->chunk, is_birth, &births);
+	struct cal_chunk unseen = { .records.count = attaching->chunk->records.count - attaching->seen_records };
+	if (!unseen.records.count)
+		return false;
+	unseen.records.items = attaching->chunk->records.items + attaching->seen_records;
+	cal_chunk_select(&unseen, is_birth, &births);
 	bool has_doubt = false;
 	cal_array_each(birth, &births) {
-		const struct cal_kernel_record *record = &attaching->chunk->records.items[birth->place];
+		const struct cal_kernel_record *record = &unseen.records.items[birth->place];
 		const struct found_thread *parent = thread_of(attaching, record->parent.tid);
 		struct found_thread *child = thread_of(attaching, record->tid);
-		if (birth->place < attaching->seen_records || child->founder == record->tid)
+		if (child->founder == record->tid)
 			continue;
 		child->is_described = true;
 		if (record->pid == record->tid) {

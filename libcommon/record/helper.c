@@ -158,8 +158,10 @@ static void *measure(void *context)
 	struct recording *recording = context;
 	const struct cal_helper_job *job = recording->job;
 	struct news news;
-	if (!prepare(recording, &news))
+	if (!prepare(recording, &news)) {
+		cal_intake_abandon(recording->intake);
 		return NULL;
+	}
 	struct cal_run_start start = { .plan = job->plan,
 				       .stage = job->stage,
 				       .command = job->command,
@@ -172,7 +174,9 @@ static void *measure(void *context)
 		recording->error ?: cal_collector_new(&start, post_frame, &recording->outlet, &recording->collector);
 	recording->error =
 		recording->error ?: cal_queue_start(collect, recording->collector, QUEUE_SIZE, &recording->chunks);
-	if (!recording->error)
+	if (recording->error)
+		cal_intake_abandon(recording->intake);
+	else
 		sample(recording, start.start_ns, news.time_ns);
 	return NULL;
 }

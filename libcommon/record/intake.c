@@ -1,6 +1,7 @@
 #include "intake.h"
 
 #include <sched.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "attach.h"
@@ -58,23 +59,14 @@ struct cal_intake {
 	uint64_t next_cpus_ns;
 	uint64_t next_check_ns;
 	bool is_urgent;
+	bool has_status; // of a subject that is one process
+	int wait_status;
 };
 
-void cal_intake_free(struct cal_intake *intake)
+void cal_intake_abandon(struct cal_intake *intake)
 {
-	if (!intake)
-		return;
-	cal_tracer_free(intake->tracer);
-	cal_followers_free(intake->followers);
-	cal_sampler_free(intake->sampler);
-	cal_chunk_free(intake->first);
-	cal_census_release(&intake->census);
-	cal_statuses_release(&intake->statuses);
-	cal_gauges_release(&intake->gauges);
-	cal_error_free(intake->losses.damage);
-	free(intake->commands.items);
-	free(intake->waits.items);
-	free(intake);
+	if (intake->tracer)
+		cal_tracer_finish(intake->tracer);
 }
 
 // With that of their threads which have ended.
@@ -220,6 +212,16 @@ static void notice_end(struct cal_intake *intake, const struct cal_chunk *chunk)
 		intake->end_ns = intake->last_exit_ns ?: chunk->horizon_ns;
 }
 
+static void notice_status(struct cal_intake *intake, const struct cal_chunk *chunk)
+{
+	cal_array_each(record, &chunk->records) {
+		if (record->type != CAL_RECORD_STATUS || record->pid != intake->subject->pids.items[0])
+			continue;
+		intake->has_status = true;
+		intake->wait_status = (int)record->count;
+	}
+}
+
 struct cal_chunk *cal_intake_drain(struct cal_intake *intake)
 {
 	bool is_interval_over = cal_monotonic_ns() >= intake->next_interval_ns;
@@ -244,6 +246,8 @@ struct cal_chunk *cal_intake_drain(struct cal_intake *intake)
 		read_interval(intake, chunk);
 	read_gauges(intake, chunk);
 	keep_up(intake, chunk);
+	if (intake->subject->pids.count == 1)
+		notice_status(intake, chunk);
 	if (chunk->horizon_ns >= intake->next_check_ns || intake->census.changes.count) {
 		notice_end(intake, chunk);
 		intake->next_check_ns = chunk->horizon_ns + TICK_NS / 2;
@@ -315,6 +319,11 @@ struct cal_chunk *cal_intake_finish(struct cal_intake *intake, struct cal_run_en
 	end->cpu_ns = CAL_MAX(end->cpu_ns, cpu_ns);
 	if (intake->subject->is_privileged)
 		end->remark = "nothing was counted, since the program would lose its privileges if it were traced";
+	if (intake->has_status) {
+		int status = intake->wait_status;
+		end->ending.outcome = WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED;
+		end->ending.code = (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+	}
 	end->losses = intake->losses;
 	intake->losses.damage = NULL;
 	return chunk;

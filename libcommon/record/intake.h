@@ -13,11 +13,11 @@ struct cal_subject {
 
 struct cal_intake;
 
-// Where the plan traces, one thread makes all calls but the last, and then ends.
+// Where the plan traces, one thread makes all calls, and then ends. The intake lasts as long as the process.
 CAL_CHECKED struct cal_error *cal_intake_open(const struct cal_plan *plan, const struct cal_subject *subject,
 					      struct cal_intake **out);
-void cal_intake_free(struct cal_intake *intake);
-CAL_DEFINE_AUTO(cal_intake)
+// Lets go of the threads when there is to be no run, also if opening has failed.
+void cal_intake_abandon(struct cal_intake *intake);
 
 // For the launcher's program, before its process executes it.
 CAL_CHECKED struct cal_error *cal_intake_add_root(struct cal_intake *intake, pid_t pid);
@@ -32,5 +32,5 @@ struct cal_chunk *cal_intake_drain(struct cal_intake *intake);
 uint64_t cal_intake_end_ns(const struct cal_intake *intake);
 // Waits until it is time to drain, `descriptor` is readable, or the deadline. Returns whether it was the second.
 bool cal_intake_wait(struct cal_intake *intake, int descriptor, uint64_t deadline_ns);
-// Stops measuring and gives the last records. Sets the end's losses and CPU time.
+// Stops measuring and gives the last records. Sets the end's losses and CPU time, and a lone subject's status.
 struct cal_chunk *cal_intake_finish(struct cal_intake *intake, struct cal_run_end *end);

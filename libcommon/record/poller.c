@@ -1,5 +1,6 @@
 #include "poller.h"
 
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,17 +17,22 @@ enum {
 	MAX_UNSEEN_INTERVALS = 4,
 };
 
-void cal_poller_release(struct cal_poller *poller)
+// Descriptors are kept only while there are plenty.
+static bool may_keep(int descriptor)
 {
-	free(poller->storage.items);
-	free(poller->texts.items);
+	struct rlimit limit;
+	return !getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)descriptor < limit.rlim_cur / 2;
 }
 
-// Reads a line of numbers, and returns how many there are.
-static size_t read_numbers(int descriptor, uint64_t *numbers, size_t count)
+// Reads a line of numbers from one of a thread's files, and returns how many there are.
+static size_t read_numbers(pid_t tid, const char *name, int *descriptor, uint64_t *numbers, size_t count)
 {
+	bool was_open = *descriptor >= 0;
+	*descriptor = was_open ? *descriptor : cal_proc_open(tid, name);
 	char line[256];
-	ssize_t size = pread(descriptor, line, sizeof(line) - 1, 0);
+	ssize_t size = pread(*descriptor, line, sizeof(line) - 1, 0);
+	if (!was_open && !may_keep(*descriptor))
+		cal_descriptor_close(descriptor);
 	line[CAL_MAX(size, 0)] = 0;
 	size_t found = 0;
 	for (char *at = line, *end = NULL; found < count; at = end, found++) {
@@ -38,10 +44,12 @@ static size_t read_numbers(int descriptor, uint64_t *numbers, size_t count)
 }
 
 // Returns how many more turns on a CPU the thread has had.
-static uint64_t account(struct cal_watch *watch, uint64_t now_ns)
+static uint64_t account(struct cal_tracee *tracee, uint64_t now_ns)
 {
+	struct cal_watch *watch = &tracee->watch;
 	uint64_t numbers[3];
-	if (read_numbers(watch->statistics, numbers, CAL_COUNT(numbers)) < CAL_COUNT(numbers))
+	if (read_numbers(tracee->tid, "schedstat", &watch->statistics, numbers, CAL_COUNT(numbers)) <
+	    CAL_COUNT(numbers))
 		return 0;
 	uint64_t running_ns = numbers[0] - CAL_MIN(numbers[0], watch->cpu_ns);
 	uint64_t runnable_ns = numbers[1] - CAL_MIN(numbers[1], watch->delay_ns);
@@ -59,8 +67,8 @@ static uint64_t account(struct cal_watch *watch, uint64_t now_ns)
 void cal_watch_open(struct cal_tracee *tracee, bool is_new)
 {
 	struct cal_watch *watch = &tracee->watch;
-	*watch = (struct cal_watch){ .statistics = cal_proc_open(tracee->tid, "schedstat"), .call_file = -1 };
-	account(watch, cal_monotonic_ns());
+	*watch = (struct cal_watch){ .statistics = -1, .call_file = -1 };
+	account(tracee, cal_monotonic_ns());
 	watch->owed_running = (struct cal_wall_times){ 0 };
 	watch->owed_blocked_ns = 0;
 	watch->is_fresh = !is_new;
@@ -73,22 +81,30 @@ void cal_watch_close(struct cal_watch *watch)
 	cal_descriptor_close(&watch->call_file);
 }
 
-// False if the thread is running or runnable. A call that the kernel has restarted no longer says which it is.
+// False if the thread is running or runnable.
 static bool read_call(struct cal_tracee *tracee, struct cal_blocked_call *call)
 {
 	struct cal_watch *watch = &tracee->watch;
-	watch->call_file = watch->call_file >= 0 ? watch->call_file : cal_proc_open(tracee->tid, "syscall");
 	uint64_t numbers[9];
-	size_t count = read_numbers(watch->call_file, numbers, CAL_COUNT(numbers));
+	size_t count = read_numbers(tracee->tid, "syscall", &watch->call_file, numbers, CAL_COUNT(numbers));
 	if (count < 3)
 		return false;
 	*call = (struct cal_blocked_call){ .number = (int64_t)numbers[0],
 					   .stack_pointer = numbers[count - 2],
 					   .program_counter = numbers[count - 1] };
 	memcpy(call->arguments, numbers + 1, (count - 3) * sizeof(*numbers));
-	if (call->number == SYS_restart_syscall && call->program_counter == watch->call.program_counter)
-		call->number = watch->call.number;
+	if (call->number >= 0 && (call->stack_pointer | call->program_counter) <= UINT32_MAX)
+		call->number = CAL_NARROW_CALL;
+	if (call->number == SYS_restart_syscall)
+		call->number = call->program_counter == watch->call.program_counter ? watch->call.number
+										    : cal_restarted_call(call);
 	return true;
+}
+
+bool cal_watch_allows_stop(struct cal_tracee *tracee)
+{
+	struct cal_blocked_call call;
+	return !read_call(tracee, &call) || !cal_call_must_not_stop(tracee, &call, false);
 }
 
 static void pay(struct cal_poller *poller, struct cal_kernel_record record, struct cal_wall_times times)
@@ -135,16 +151,18 @@ static void add_wait(struct cal_poller *poller, struct cal_tracee *tracee, const
 
 // The kernel shows where a blocked thread is, but not the registers that callers with frame pointers need.
 static enum cal_look begin_wait(struct cal_poller *poller, struct cal_tracee *tracee,
-				const struct cal_blocked_call *call, uint64_t now_ns, bool was_fresh)
+				const struct cal_blocked_call *call, bool was_fresh)
 {
 	struct cal_watch *watch = &tracee->watch;
 	watch->call = *call;
 	watch->is_blocked = true;
-	watch->blocked_since_ns = was_fresh ? 0 : now_ns;
+	if (cal_call_timeout_ns(tracee, call))
+		watch->switches = cal_proc_status(tracee->tid, "voluntary_ctxt_switches");
+	watch->blocked_since_ns = was_fresh ? 0 : cal_monotonic_ns();
 	if (!poller->plan->measurement->has_wall_clock)
 		return CAL_NOTHING_NEW;
 	watch->blocked_looks++;
-	if (!cal_call_must_not_stop(call, !was_fresh) && !cal_tracee_is_mending(tracee))
+	if (!cal_call_must_not_stop(tracee, call, !was_fresh) && !cal_tracee_is_mending(tracee))
 		return CAL_MUST_STOP;
 	struct user_regs_struct registers = { .rsp = call->stack_pointer,
 					      .rip = call->program_counter,
@@ -166,7 +184,7 @@ enum cal_look cal_poller_look(struct cal_poller *poller, struct cal_tracee *trac
 	struct cal_watch *watch = &tracee->watch;
 	bool has_wall_clock = poller->plan->measurement->has_wall_clock;
 	int64_t owed_ns = watch->owed_blocked_ns;
-	uint64_t turns = account(watch, now_ns);
+	uint64_t turns = account(tracee, now_ns);
 	bool was_fresh = watch->is_fresh;
 	watch->is_fresh = false;
 	struct cal_blocked_call call = watch->call;
@@ -188,7 +206,7 @@ enum cal_look cal_poller_look(struct cal_poller *poller, struct cal_tracee *trac
 		watch->owed_blocked_ns += CAL_MAX(since_ns, 0);
 	}
 	if (is_blocked)
-		return begin_wait(poller, tracee, &call, now_ns, was_fresh);
+		return begin_wait(poller, tracee, &call, was_fresh);
 	watch->is_blocked = false;
 	watch->owed_blocked_ns = CAL_MIN(watch->owed_blocked_ns, (int64_t)(MAX_UNSEEN_INTERVALS * interval_ns));
 	watch->owed_running.looks++;
@@ -235,7 +253,7 @@ void cal_poller_sample(struct cal_poller *poller, struct cal_tracee *tracee, con
 	else
 		watch->is_blocked = false;
 	watch->is_blocked &= is_interrupted;
-	account(watch, cal_monotonic_ns());
+	account(tracee, cal_monotonic_ns());
 	watch->was_woken = watch->is_blocked;
 }
 
@@ -244,7 +262,7 @@ void cal_poller_settle(struct cal_poller *poller, struct cal_tracee *tracee)
 	struct cal_watch *watch = &tracee->watch;
 	if (!poller->plan->measurement->has_wall_clock)
 		return;
-	account(watch, cal_monotonic_ns());
+	account(tracee, cal_monotonic_ns());
 	if (watch->is_blocked && !tracee->is_interrupted)
 		pay_blocked(poller, watch, cal_tracee_record(tracee, CAL_RECORD_WAITING));
 	const struct cal_wall_times *owed = &watch->owed_running;

@@ -14,11 +14,11 @@ struct cal_poller {
 	struct cal_buffer texts;
 };
 
-void cal_poller_release(struct cal_poller *poller);
-
 // With `is_new`, the thread has only now been started.
 void cal_watch_open(struct cal_tracee *tracee, bool is_new);
 void cal_watch_close(struct cal_watch *watch);
+// Whether a stop now would leave the thread's call as it is, however long that has lasted.
+bool cal_watch_allows_stop(struct cal_tracee *tracee);
 
 enum cal_look {
 	CAL_NOTHING_NEW,

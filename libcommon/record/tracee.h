@@ -6,7 +6,12 @@
 #include "cal/translator.h"
 #include "chunk.h"
 
-// A system call that a thread is blocked in. The number is -1 for a wait outside any.
+enum {
+	CAL_NO_CALL = -1,
+	CAL_NARROW_CALL = -2 // any of a 32-bit program
+};
+
+// A system call that a thread is blocked in.
 struct cal_blocked_call {
 	int64_t number;
 	uint64_t arguments[6];
@@ -36,6 +41,7 @@ struct cal_watch {
 	bool is_blocked;
 	bool was_woken;		   // by us, for its registers
 	uint64_t blocked_since_ns; // at the latest; 0 if it already was when we came
+	uint64_t switches;	   // voluntary ones until then, if the call has a timeout
 	struct cal_blocked_call call;
 	uint64_t thread_data; // its address, as last seen
 };
@@ -44,6 +50,8 @@ struct cal_tracee {
 	pid_t pid;
 	pid_t tid;
 	bool is_interrupted; // and has not stopped yet
+	bool has_stopped;    // ever
+	bool is_suspended;   // by job control
 	bool has_ended;
 	bool maps_code;		 // in the system call that it is in
 	bool is_in_call;	 // by its last stop
@@ -53,13 +61,16 @@ struct cal_tracee {
 	uint64_t named_ns;
 	enum cal_custody custody;
 
-	// A call that we have restarted with what was left of its timeout.
-	bool is_shortened;
-	uint64_t timeout_ms;  // as it was
-	uint64_t deadline_ns; // 0 unless it may be restarted again
-	// A transfer that we have cut short and are completing: the registers at its first return.
+	uint64_t call_start_ns;	   // 0 unless it has stopped at the start of the call that it is in
+	uint64_t guarded_until_ns; // it stops at calls, since ignored signals are interrupting them
+
+	// A call that we have restarted, and with it its timeout: when that was to end; or 0.
+	uint64_t deadline_ns;
+	// A transfer that we have cut short and are completing: the registers at its first return, with the total so
+	// far.
 	bool is_completing;
 	struct user_regs_struct cut_short;
+	bool has_false_sigpipe; // on its way, from that
 
 	struct cal_watch watch;
 };
@@ -83,15 +94,22 @@ void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct
 
 // False if the registers of a stopped thread show no call that the stop has interrupted.
 bool cal_interrupted_call(const struct user_regs_struct *registers, struct cal_blocked_call *call);
+// 0 if it has none, or one that the kernel keeps over a restart.
+uint64_t cal_call_timeout_ns(const struct cal_tracee *tracee, const struct cal_blocked_call *call);
 // Whether stopping a thread in this call could change what the call does.
-bool cal_call_must_not_stop(const struct cal_blocked_call *call, bool is_age_known);
+bool cal_call_must_not_stop(const struct cal_tracee *tracee, const struct cal_blocked_call *call, bool is_age_known);
+// Whether it is a wait that fails with EINTR after any signal, handled or not.
+bool cal_call_is_fragile(const struct cal_blocked_call *call);
 
-// At a stop that the thread would not have had untraced: undoes what that has done to its system call.
-void cal_tracee_undo_interruption(struct cal_tracee *tracee, struct user_regs_struct *registers);
-// Whether that has left work for the stops at the call's start and end.
+// At a stop that the thread would not have had untraced: undoes what that has done to its system call. Returns whether
+// the call will restart, for which the thread has to pass through the kernel's delivery of signals.
+bool cal_tracee_undo_interruption(struct cal_tracee *tracee, struct user_regs_struct *registers);
+// At one that would have ended the call anyway: keeps later stops from undoing that.
+void cal_tracee_keep_result(struct cal_tracee *tracee);
+// Whether undoing has left work for the stops at the call's start and end.
 static inline bool cal_tracee_is_mending(const struct cal_tracee *tracee)
 {
-	return tracee->is_shortened || tracee->is_completing;
+	return tracee->deadline_ns || tracee->is_completing;
 }
 // Does it, at the call's end. With `gives_up` it may be any stop, and the call returns what it has done so far.
-void cal_tracee_mend(struct cal_tracee *tracee, bool gives_up);
+void cal_tracee_mend(struct cal_tracee *tracee, struct user_regs_struct *registers, bool gives_up);

@@ -1,10 +1,9 @@
 #include "tracer.h"
 
 #include <errno.h>
-
+#include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
-
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -27,11 +26,14 @@
 
 #define TURN_NS (10 * CAL_NS_PER_MS) // of serving, before the other sources get theirs
 #define PATIENCE_NS CAL_NS_PER_S
+#define GUARD_NS CAL_NS_PER_S
+// Without sampling, looks tell how old a wait is, and when a thread may be stopped for its calls to be traced.
+#define WATCH_INTERVAL_NS (10 * CAL_NS_PER_MS)
 #define NAME_INTERVAL_NS (50 * CAL_NS_PER_MS)
 
 enum {
 	REST_FACTOR = 10, // looking at threads takes at most a tenth of a CPU
-
+	WATCH_REST_FACTOR = 100,
 	MAX_SPIN_BACKOFF = 255,
 	CALLER_STACK_COPY = 32 << 10,
 	FAILURE_STACK_COPY = 16 << 20
@@ -51,9 +53,10 @@ struct cal_tracer {
 	unsigned spin_backoff;
 	unsigned spins_to_skip;
 
+	uint64_t next_deadline_ns; // of a restarted call, at the earliest
 	uint64_t next_look_ns;
 	uint64_t interval_ns;
-	uint64_t worked_ns; // since the last look began
+	uint64_t worked_ns; // for the last look
 	// Where there are no perf events, by pid: the hash of its mappings, and the look in which they were read.
 	struct cal_map mapping_hashes;
 	struct cal_map mapping_looks;
@@ -71,6 +74,13 @@ static void ask_for_short_turns(void)
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+static sigjmp_buf seizing;
+
+static void abandon_seizing(int number)
+{
+	siglongjmp(seizing, number);
+}
+
 struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer **out)
 {
 	sigset_t set;
@@ -80,9 +90,8 @@ struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer 
 	*tracer = (struct cal_tracer){ .plan = plan, .signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK) };
 	tracer->poller =
 		(struct cal_poller){ .plan = plan, .tracees = &tracer->tracees, .chunk = CAL_NEW(struct cal_chunk) };
-	tracer->next_look_ns = cal_plan_polls(plan) ? 1 : UINT64_MAX;
 	tracer->translation = plan->instrumentation ? cal_translation_new(plan, &tracer->poller.chunk) : NULL;
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = abandon_seizing }, NULL);
 	if (cal_plan_polls(plan))
 		ask_for_short_turns();
 	if (cal_plan_polls(plan) && access("/proc/self/schedstat", R_OK))
@@ -104,24 +113,6 @@ static void forget(struct cal_tracer *tracer, struct cal_tracee *tracee)
 	free(tracee);
 }
 
-void cal_tracer_free(struct cal_tracer *tracer)
-{
-	if (!tracer)
-		return;
-	size_t at = 0;
-	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at)); free(tracee))
-		cal_watch_close(&tracee->watch);
-	cal_map_release(&tracer->tracees);
-	cal_map_release(&tracer->mapping_hashes);
-	cal_map_release(&tracer->mapping_looks);
-	cal_map_release(&tracer->last_signals);
-	cal_translation_free(tracer->translation);
-	cal_chunk_free(tracer->poller.chunk);
-	cal_poller_release(&tracer->poller);
-	cal_descriptor_close(&tracer->signals);
-	free(tracer);
-}
-
 static struct cal_tracee *add_tracee(struct cal_tracer *tracer, pid_t pid, pid_t tid, bool is_new)
 {
 	struct cal_tracee *tracee = CAL_NEW(struct cal_tracee);
@@ -136,11 +127,31 @@ static void interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee)
 	set_interrupted(tracer, tracee, !ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL));
 }
 
+static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns);
+
+// Seizing waits for an exec, which waits for us to see off the threads that we have already. So any stop ends the
+// attempt, by a jump, since the kernel would restart it after a handler. Returns false then.
+static bool try_to_seize(pid_t tid, bool *has_failed)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	if (sigsetjmp(seizing, true))
+		return false;
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+	*has_failed = ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS);
+	pthread_sigmask(SIG_BLOCK, &set, NULL);
+	return true;
+}
+
 struct cal_error *cal_tracer_seize(struct cal_tracer *tracer, pid_t pid, pid_t tid)
 {
+	bool has_failed = false;
+	while (!cal_map_get(&tracer->tracees, (uint64_t)tid) && !try_to_seize(tid, &has_failed))
+		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
 	if (cal_map_get(&tracer->tracees, (uint64_t)tid))
 		return NULL;
-	if (ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS) && (pid_t)cal_proc_status(tid, "TracerPid") != gettid()) {
+	if (has_failed && (pid_t)cal_proc_status(tid, "TracerPid") != gettid()) {
 		if (!cal_proc_is_alive(tid))
 			return NULL;
 		return cal_proc_explain(tid, true)
@@ -148,9 +159,7 @@ struct cal_error *cal_tracer_seize(struct cal_tracer *tracer, pid_t pid, pid_t t
 					   "container, try '--cap-add SYS_PTRACE'",
 					   pid);
 	}
-	struct cal_tracee *tracee = add_tracee(tracer, pid, tid, false);
-	if (cal_plan_traces_calls(tracer->plan) && tid != tracer->unstarted)
-		interrupt(tracer, tracee);
+	add_tracee(tracer, pid, tid, false);
 	return NULL;
 }
 
@@ -297,11 +306,16 @@ static bool traces_calls(const struct cal_tracer *tracer)
 	return cal_plan_traces_calls(tracer->plan) && !tracer->is_finishing;
 }
 
-static void resume(const struct cal_tracer *tracer, struct cal_tracee *tracee, int signal_number)
+static void resume(struct cal_tracer *tracer, struct cal_tracee *tracee, int signal_number)
 {
-	bool stops_at_calls = cal_tracee_is_mending(tracee) || tracee->is_call_disturbed ||
+	bool is_guarded = !tracer->is_finishing && !tracee->custody && cal_monotonic_ns() < tracee->guarded_until_ns;
+	bool stops_at_calls = cal_tracee_is_mending(tracee) || tracee->is_call_disturbed || is_guarded ||
 			      (traces_calls(tracer) && tracee->tid != tracer->unstarted);
 	tracee->awaits_call = stops_at_calls && !tracee->is_in_call;
+	tracee->has_stopped = true;
+	tracee->call_start_ns = stops_at_calls ? tracee->call_start_ns : 0;
+	if (tracee->deadline_ns)
+		tracer->next_deadline_ns = CAL_MIN(tracer->next_deadline_ns, tracee->deadline_ns);
 	ptrace(tracee->custody == CAL_STEPPING	 ? PTRACE_SINGLESTEP
 	       : stops_at_calls			 ? PTRACE_SYSCALL
 	       : tracee->custody == CAL_RELEASED ? PTRACE_DETACH
@@ -341,6 +355,25 @@ static void on_call_start(struct cal_tracer *tracer, struct cal_tracee *tracee, 
 		resume(tracer, tracee, 0);
 }
 
+// An ignored signal may wake one thread and be taken by another, so that this is the only stop which the first gets.
+static int64_t mend_call_end(struct cal_tracer *tracer, struct cal_tracee *tracee, int64_t result)
+{
+	struct user_regs_struct registers;
+	struct cal_blocked_call call;
+	bool is_ours = tracee->is_call_disturbed || cal_tracee_is_mending(tracee);
+	if ((!is_ours && result != -EINTR) || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		return result;
+	is_ours |= cal_interrupted_call(&registers, &call) && cal_call_is_fragile(&call);
+	cal_tracee_mend(tracee, &registers, false);
+	if (is_ours && cal_tracee_undo_interruption(tracee, &registers)) {
+		ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL); // the restart needs something to be pending
+		tracee->watch.was_woken = true;
+	}
+	if (tracer->is_leaving)
+		cal_tracee_mend(tracee, &registers, true);
+	return (int64_t)registers.rax;
+}
+
 static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
 {
 	struct cal_kernel_record record = cal_tracee_record(tracee, 0);
@@ -349,65 +382,106 @@ static void on_call_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, b
 	bool is_wanted = cal_plan_traces_calls(tracer->plan);
 	tracee->is_in_call = info.op == PTRACE_SYSCALL_INFO_ENTRY;
 	tracee->is_call_disturbed |= was_asked;
-	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_ENTRY && !cal_tracee_is_mending(tracee)) {
+	if (tracee->is_in_call)
+		tracee->call_start_ns = record.time_ns;
+	if (is_wanted && tracee->is_in_call && !cal_tracee_is_mending(tracee)) {
 		on_call_start(tracer, tracee, record, (int64_t)info.entry.nr);
 		return;
 	}
-	if (info.op == PTRACE_SYSCALL_INFO_EXIT && cal_tracee_is_mending(tracee))
-		cal_tracee_mend(tracee, tracer->is_leaving);
-	struct user_regs_struct registers;
-	if (!tracee->is_in_call && tracee->is_call_disturbed && !tracer->is_leaving &&
-	    !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
-		cal_tracee_undo_interruption(tracee, &registers);
-	tracee->is_call_disturbed &= tracee->is_in_call;
+	int64_t result = 0;
+	if (!tracee->is_in_call) {
+		result = mend_call_end(tracer, tracee, info.exit.rval);
+		if (tracee->is_call_disturbed && tracee->custody) // the translator still waits for its pause
+			interrupt(tracer, tracee);
+		tracee->is_call_disturbed = false;
+	}
 	resume(tracer, tracee, 0);
-	if (is_wanted && info.op == PTRACE_SYSCALL_INFO_EXIT && !cal_tracee_is_mending(tracee))
-		add_call_record(tracer, record, CAL_RECORD_RETURN, -1, info.exit.rval);
+	if (is_wanted && !tracee->is_in_call && !cal_tracee_is_mending(tracee))
+		add_call_record(tracer, record, CAL_RECORD_RETURN, -1, result);
 	if (tracee->maps_code)
 		update_mappings(tracer, tracee);
 	tracee->maps_code = false;
 }
 
-// An ignored signal interrupts a traced thread, as it would not another.
-static void on_signal(struct cal_tracer *tracer, struct cal_tracee *tracee, int number)
+static void give_up_mending(struct cal_tracer *tracer, struct cal_tracee *tracee)
 {
 	struct user_regs_struct registers;
+	if (!cal_tracee_is_mending(tracee) || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		return;
+	if (cal_plan_traces_calls(tracer->plan))
+		add_call_record(tracer, cal_tracee_record(tracee, 0), CAL_RECORD_RETURN, -1,
+				tracee->is_completing ? 0 : -EINTR);
+	cal_tracee_mend(tracee, &registers, true);
+}
+
+static void undo_interruption(struct cal_tracer *tracer, struct cal_tracee *tracee)
+{
+	struct user_regs_struct registers;
+	if (!ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		cal_tracee_undo_interruption(tracee, &registers);
+	if (tracer->is_leaving)
+		give_up_mending(tracer, tracee);
+}
+
+// It interrupts a traced thread, as it would not another. A write that raises one has stopped short by itself.
+static void on_ignored_signal(struct cal_tracer *tracer, struct cal_tracee *tracee, int number)
+{
+	struct user_regs_struct registers;
+	struct cal_blocked_call call;
+	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
+		return;
+	if (cal_interrupted_call(&registers, &call) && cal_call_is_fragile(&call) &&
+	    cal_proc_status(tracee->tid, "Threads") > 1)
+		tracee->guarded_until_ns = cal_monotonic_ns() + GUARD_NS;
+	if ((number == SIGPIPE || number == SIGXFSZ) && (int64_t)registers.rax > 0)
+		cal_tracee_keep_result(tracee);
+	else
+		undo_interruption(tracer, tracee);
+	tracee->watch.was_woken = true;
+}
+
+static void on_signal(struct cal_tracer *tracer, struct cal_tracee *tracee, int number)
+{
+	if (number == SIGPIPE && tracee->has_false_sigpipe) {
+		tracee->has_false_sigpipe = false;
+		resume(tracer, tracee, 0);
+		return;
+	}
 	bool ends_step = tracee->custody == CAL_STEPPING && number == SIGTRAP;
 	enum cal_disposition disposition = ends_step ? CAL_SIGNAL_HANDLED : cal_proc_disposition(tracee->tid, number);
 	if (disposition != CAL_SIGNAL_IGNORED) {
-		if (cal_tracee_is_mending(tracee))
-			cal_tracee_mend(tracee, true);
-		tracee->deadline_ns = 0;
+		give_up_mending(tracer, tracee);
 		if (disposition != CAL_SIGNAL_STOPS)
 			number = translate(tracer, tracee,
 					   (struct cal_stop){ .kind = CAL_STOP_SIGNAL, .signal = number });
 		if (number)
 			cal_map_set(&tracer->last_signals, (uint64_t)tracee->pid,
 				    cal_pair((uint64_t)tracee->tid, (uint64_t)number));
-	} else if (!tracer->is_leaving && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
-		cal_tracee_undo_interruption(tracee, &registers);
-		tracee->watch.was_woken = true;
+	} else {
+		on_ignored_signal(tracer, tracee, number);
 	}
 	// A handler that is installed meanwhile would start in native code.
 	resume(tracer, tracee, disposition == CAL_SIGNAL_IGNORED && tracee->custody == CAL_TRANSLATED ? 0 : number);
 }
 
-// A thread also stops like this when it is born, and when job control lets it go on.
+// A thread also stops like this when it is born, and when its process gets SIGCONT.
 static void on_interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
 {
-	struct user_regs_struct registers;
-	if (was_asked && tracee->custody && cal_tracee_is_mending(tracee))
-		cal_tracee_mend(tracee, true);
+	if (was_asked && tracee->custody && tracee->is_completing)
+		give_up_mending(tracer, tracee);
 	if (was_asked)
 		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
-	if (tracer->is_leaving && tracee->is_completing) {
-		cal_tracee_mend(tracee, true);
-	} else if (was_asked && !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers)) {
-		if (cal_plan_polls(tracer->plan))
-			cal_poller_sample(&tracer->poller, tracee, &registers);
-		cal_tracee_undo_interruption(tracee, &registers);
-	}
+	undo_interruption(tracer, tracee);
 	resume(tracer, tracee, 0);
+}
+
+// By job control, and it stays so.
+static void on_suspension(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
+{
+	cal_tracee_keep_result(tracee);
+	if (was_asked)
+		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
+	ptrace(tracee->custody == CAL_RELEASED ? PTRACE_DETACH : PTRACE_LISTEN, tracee->tid, NULL, NULL);
 }
 
 static void sample_stopped(struct cal_tracer *tracer, struct cal_tracee *tracee)
@@ -448,17 +522,16 @@ static void serve(struct cal_tracer *tracer, pid_t tid, int status)
 	int event = status >> 16;
 	tracee->is_in_call = event && event != PTRACE_EVENT_STOP;
 	tracee->awaits_call = false;
+	tracee->is_suspended = event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
+	if (was_asked && cal_plan_polls(tracer->plan) && event != PTRACE_EVENT_EXEC && !cal_tracee_is_mending(tracee))
+		sample_stopped(tracer, tracee);
 	unsigned long message = 0;
 	if (WSTOPSIG(status) == CALL_STOP) {
 		on_call_stop(tracer, tracee, was_asked);
 	} else if (!event) {
 		on_signal(tracer, tracee, WSTOPSIG(status));
-	} else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) { // by job control, and it stays so
-		if (was_asked && cal_plan_polls(tracer->plan))
-			sample_stopped(tracer, tracee);
-		if (was_asked)
-			translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
-		ptrace(tracee->custody == CAL_RELEASED ? PTRACE_DETACH : PTRACE_LISTEN, tid, NULL, NULL);
+	} else if (tracee->is_suspended) {
+		on_suspension(tracer, tracee, was_asked);
 	} else if (event == PTRACE_EVENT_STOP) {
 		on_interrupt(tracer, tracee, was_asked);
 	} else {
@@ -488,6 +561,20 @@ static bool spins(struct cal_tracer *tracer, uint64_t waited_ns)
 	return waited_ns <= SPIN_NS;
 }
 
+// A stop for a signal is only looked at: collecting it would lose the signal, should we be killed before we pass it on.
+static pid_t next_stop(const struct cal_tracer *tracer, int *status)
+{
+	if (tracer->translation)
+		return waitpid(-1, status, __WALL | WNOHANG);
+	siginfo_t info = { 0 };
+	if (waitid(P_ALL, 0, &info, WEXITED | __WALL | WNOHANG | WNOWAIT))
+		return -1;
+	*status = W_STOPCODE(info.si_status);
+	if (!info.si_pid || (info.si_code == CLD_TRAPPED && info.si_status < NSIG))
+		return info.si_pid;
+	return waitpid(info.si_pid, status, __WALL | WNOHANG);
+}
+
 // It goes on for as long as stops keep coming, up to a deadline.
 static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
 {
@@ -498,13 +585,14 @@ static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
 	for (uint64_t now_ns = cal_monotonic_ns(), last_ns = now_ns; now_ns < deadline_ns;
 	     now_ns = cal_monotonic_ns()) {
 		int status = 0;
-		pid_t tid = waitpid(-1, &status, __WALL | WNOHANG);
+		pid_t tid = next_stop(tracer, &status);
 		if (tid > 0) {
 			tracer->spin_backoff = has_spun ? 0 : tracer->spin_backoff;
 			has_spun = false;
+			size_t asked_count = tracer->interrupted_count;
 			serve(tracer, tid, status);
 			last_ns = cal_monotonic_ns();
-			tracer->worked_ns += last_ns - now_ns;
+			tracer->worked_ns += tracer->interrupted_count < asked_count ? last_ns - now_ns : 0;
 			expects_more = tracer->interrupted_count || traces_calls(tracer);
 		} else if (tid < 0 || !expects_more || !spins(tracer, now_ns - last_ns)) {
 			return;
@@ -517,9 +605,13 @@ static void serve_stops(struct cal_tracer *tracer, uint64_t deadline_ns)
 
 static void look_at(struct cal_tracer *tracer, struct cal_tracee *tracee, uint64_t now_ns)
 {
+	if (traces_calls(tracer) && !tracee->has_stopped && cal_watch_allows_stop(tracee))
+		interrupt(tracer, tracee);
+	if (traces_calls(tracer) && tracee->has_stopped && !cal_plan_polls(tracer->plan))
+		return;
 	size_t first = tracer->poller.chunk->records.count;
 	enum cal_look look = cal_poller_look(&tracer->poller, tracee, now_ns, tracer->interval_ns);
-	if (look == CAL_NOTHING_NEW)
+	if (look == CAL_NOTHING_NEW || !cal_plan_polls(tracer->plan))
 		return;
 	size_t last = tracer->poller.chunk->records.count;
 	if (tells_of_tasks(tracer) && cal_map_get(&tracer->mapping_looks, (uint64_t)tracee->pid) != now_ns) {
@@ -537,8 +629,10 @@ static void look_at(struct cal_tracer *tracer, struct cal_tracee *tracee, uint64
 // The interval varies, so that it falls into step with nothing, and grows with the work that a look takes.
 static void look(struct cal_tracer *tracer, uint64_t now_ns)
 {
-	uint64_t period_ns = CAL_MAX(tracer->plan->measurement->sampling.period, REST_FACTOR * tracer->worked_ns);
-	tracer->interval_ns = CAL_MIN(period_ns, PATIENCE_NS);
+	uint64_t period_ns =
+		cal_plan_polls(tracer->plan) ? tracer->plan->measurement->sampling.period : WATCH_INTERVAL_NS;
+	uint64_t rest_ns = (cal_plan_polls(tracer->plan) ? REST_FACTOR : WATCH_REST_FACTOR) * tracer->worked_ns;
+	tracer->interval_ns = CAL_MIN(CAL_MAX(period_ns, rest_ns), PATIENCE_NS);
 	tracer->next_look_ns = now_ns + tracer->interval_ns / 2 + cal_mix(now_ns) % tracer->interval_ns;
 	size_t at = 0;
 	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
@@ -558,6 +652,17 @@ static void interrupt_for_translation(struct cal_tracer *tracer)
 	}
 }
 
+static void interrupt_late_calls(struct cal_tracer *tracer, uint64_t now_ns)
+{
+	tracer->next_deadline_ns = UINT64_MAX;
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
+		if (tracee->deadline_ns > now_ns)
+			tracer->next_deadline_ns = CAL_MIN(tracer->next_deadline_ns, tracee->deadline_ns);
+		else if (tracee->deadline_ns && tracee->is_in_call)
+			ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+}
+
 uint64_t cal_tracer_work(struct cal_tracer *tracer)
 {
 	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
@@ -568,7 +673,9 @@ uint64_t cal_tracer_work(struct cal_tracer *tracer)
 		look(tracer, now_ns);
 		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
 	}
-	return tracer->next_look_ns;
+	if (now_ns >= tracer->next_deadline_ns)
+		interrupt_late_calls(tracer, now_ns);
+	return CAL_MIN(tracer->next_look_ns, tracer->next_deadline_ns);
 }
 
 void cal_tracer_await(struct cal_tracer *tracer, int descriptor)
@@ -619,6 +726,7 @@ static void finish_work(struct cal_tracer *tracer)
 void cal_tracer_finish(struct cal_tracer *tracer)
 {
 	tracer->is_finishing = true;
+	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
 	while (tracer->translation && !cal_translation_leave(tracer->translation)) {
 		interrupt_for_translation(tracer);
 		poll(&(struct pollfd){ .fd = tracer->signals, .events = POLLIN }, 1, -1);

@@ -8,11 +8,10 @@
 
 struct cal_tracer;
 
-// SIGCHLD must be blocked.
+// SIGCHLD must be blocked in all threads. The tracer lasts as long as the process.
 CAL_CHECKED struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer **out);
-void cal_tracer_free(struct cal_tracer *tracer);
 
-// Nothing happens if the thread is traced already, or has ended.
+// Nothing happens if the thread is traced already, or has ended. It is not stopped before cal_tracer_work().
 CAL_CHECKED struct cal_error *cal_tracer_seize(struct cal_tracer *tracer, pid_t pid, pid_t tid);
 // The same for a process that waits to execute the program, which is where its measuring starts.
 CAL_CHECKED struct cal_error *cal_tracer_add_root(struct cal_tracer *tracer, pid_t pid);

@@ -8,6 +8,7 @@
 #include "cal/proc.h"
 
 enum {
+	LOWEST_ADDRESS = 1 << 16,
 	CONTENDED = 2 // a mutex of glibc's that has waiters
 };
 
@@ -17,6 +18,15 @@ const char *cal_system_call_name(int64_t number)
 #include "system_calls.inc"
 	};
 	return (uint64_t)number < CAL_COUNT(names) ? names[number] : NULL;
+}
+
+int64_t cal_restarted_call(const struct cal_blocked_call *call)
+{
+	uint64_t second = call->arguments[1];
+	if (second == FUTEX_WAIT_PRIVATE || (((int)second & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET &&
+					     (uint32_t)call->arguments[5] == FUTEX_BITSET_MATCH_ANY))
+		return SYS_futex;
+	return call->arguments[0] >= LOWEST_ADDRESS && second && second < LOWEST_ADDRESS ? SYS_poll : SYS_nanosleep;
 }
 
 static void put(struct cal_buffer *texts, const char *text)
@@ -85,6 +95,10 @@ static void describe_poll(const struct cal_tracee *tracee, const struct cal_bloc
 static uint64_t describe(const struct cal_tracee *tracee, const struct cal_blocked_call *call,
 			 const struct cal_map *tracees, struct cal_buffer *texts)
 {
+	if (tracee->is_suspended) {
+		put(texts, "stopped");
+		return 0;
+	}
 	// clang-format off
 	switch (call->number) {
 	case SYS_futex:
@@ -113,6 +127,10 @@ static uint64_t describe(const struct cal_tracee *tracee, const struct cal_block
 		break;
 	case SYS_pause: case SYS_rt_sigsuspend: case SYS_rt_sigtimedwait:
 		put(texts, "signal");
+		break;
+	case CAL_NARROW_CALL:
+		put(texts, "other");
+		cal_buffer_append_text(texts, "32-bit system call");
 		break;
 	default:
 		put(texts, "other");

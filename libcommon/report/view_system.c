@@ -67,7 +67,7 @@ struct cal_error *cal_build_waits(struct cal_analysis *analysis, const struct ca
 {
 	static const struct cal_column columns[] = {
 		{ "kind", CAL_TAG_COLUMN,
-		  .meaning = "lock, thread, pipe, socket, file, poll, sleep, child, signal or other" },
+		  .meaning = "lock, thread, pipe, socket, file, poll, sleep, child, signal, stopped or other" },
 		{ "object", CAL_NAME_COLUMN,
 		  .meaning = "a lock's variable or address, a descriptor's file, or a thread" },
 		{ "path", CAL_CALL_PATH_COLUMN, .meaning = "function names, the root first" },
