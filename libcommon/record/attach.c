@@ -4,15 +4,18 @@
 #include "attach.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "cal/file.h"
 #include "cal/map.h"
 #include "cal/proc.h"
 #include "existing.h"
 
 enum {
 	MAX_ROUNDS = 64,
+	SPARE_DESCRIPTORS = 8,
 	MAX_TELLING_FAMILIES = 16,
 	THREADS_PER_DRAIN = 32
 };
@@ -218,6 +221,18 @@ static struct cal_error *run_round(struct attaching *attaching, uint64_t birth_n
 	return NULL;
 }
 
+// Reading /proc and the programs' files takes a few.
+static bool has_spare_descriptors(void)
+{
+	int spares[SPARE_DESCRIPTORS];
+	for (size_t i = 0; i < CAL_COUNT(spares); i++)
+		spares[i] = open("/", O_PATH | O_CLOEXEC);
+	bool has_all = spares[CAL_COUNT(spares) - 1] >= 0;
+	for (size_t i = 0; i < CAL_COUNT(spares); i++)
+		cal_descriptor_close(&spares[i]);
+	return has_all;
+}
+
 // Without events, the tracer tells of the threads that start later, and one of those may be found here first.
 struct cal_error *cal_attach(const struct cal_attachment *attachment, struct cal_chunk *chunk)
 {
@@ -230,6 +245,8 @@ struct cal_error *cal_attach(const struct cal_attachment *attachment, struct cal
 		if (!is_settled)
 			nanosleep(&(struct timespec){ .tv_nsec = (long)(BIRTH_NS >> round / 2) }, NULL);
 	}
+	if (!has_spare_descriptors())
+		return cal_fail("too few descriptors for so many threads; raise 'ulimit -n'");
 	cal_array_each(pid, attachment->pids)
 		if (!cal_map_get(&attaching.described_pids, *pid))
 			return cal_fail("process %lu exited while we were attaching to it", *pid);

@@ -180,6 +180,19 @@ static bool is_code(void *space, uint64_t address)
 	return cal_space_find(space, address);
 }
 
+// A call through a bad pointer fails with its return address on top of the stack, which the tracer has read.
+static bool leave_bad_call(struct cal_stacks *stacks, const struct cal_space *space, struct cal_unwind_state *state,
+			   uint64_t caller)
+{
+	uint64_t *registers = state->registers;
+	if (cal_space_find(space, registers[CAL_REGISTER_PC]) || !cal_space_find(space, caller))
+		return false;
+	cal_array_push(&stacks->frames, unknown_location(stacks, registers[CAL_REGISTER_PC]));
+	registers[CAL_REGISTER_PC] = caller;
+	registers[CAL_REGISTER_SP] += sizeof(caller);
+	return true;
+}
+
 // A return address may lie past the end of its function, so a caller's location is the byte before it.
 // Returns whether the root was reached.
 static bool add_user_frames(struct cal_stacks *stacks, const struct cal_space *space, struct cal_unwind_state *state,
@@ -258,6 +271,8 @@ static bool add_frames(struct cal_stacks *stacks, const struct cal_space *space,
 	bool in_system_call = in_kernel && cal_is_in_system_call(&state);
 	if (in_kernel && !cal_space_find(space, state.registers[CAL_REGISTER_PC] - in_system_call))
 		return is_loading;
+	is_past |= sample->type == CAL_RECORD_FAILURE &&
+		   leave_bad_call(stacks, space, &state, sample->sample.data_address);
 	return add_user_frames(stacks, space, &state, in_system_call || is_past);
 }
 

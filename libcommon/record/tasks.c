@@ -172,6 +172,8 @@ static struct cal_live_thread *find_thread(struct cal_tasks *tasks, uint64_t pid
 
 struct cal_live_thread *cal_tasks_thread(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
+	if (record->tid == UINT32_MAX && !tasks->is_replay) // in its last moments, a thread has no ids any more
+		return find_thread(tasks, 0, 0, since_start(tasks, record->time_ns));
 	return find_thread(tasks, record->pid, record->tid, since_start(tasks, record->time_ns));
 }
 

@@ -28,9 +28,17 @@ enum {
 	MAX_STACK_SIZE = 1 << 30,
 	PAGE_BYTES = 4096,
 	MAX_GUARD_SIZE = 1 << 20,
-	CALL_INSTRUCTION_SIZE = 2,
+	SYSCALL_SIZE = 2,
 	MAX_TRANSFER = 0x7ffff000,
 	MAX_TIMEOUT_S = INT_MAX
+};
+
+enum {
+	DIRECT_CALL = 0xe8,
+	DIRECT_CALL_SIZE = 5,
+	INDIRECT_GROUP = 0xff,
+	INDIRECT_CALL = 2, // within that group
+	LONGEST_CALL_SIZE = 7
 };
 
 enum {
@@ -90,6 +98,18 @@ void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct
 	sample->pieces[CAL_PIECE_STACK] = (struct cal_bytes){ stack, read_stack(tracee, registers->rsp, stack, size) };
 }
 
+uint64_t cal_tracee_return_address(const struct cal_tracee *tracee, const struct user_regs_struct *registers)
+{
+	uint64_t address = 0;
+	uint8_t code[LONGEST_CALL_SIZE] = { 0 };
+	cal_tracee_read(tracee, registers->rsp, &address, sizeof(address));
+	cal_tracee_read(tracee, address - sizeof(code), code, sizeof(code));
+	bool is_call = code[sizeof(code) - DIRECT_CALL_SIZE] == DIRECT_CALL;
+	for (size_t i = 0; i + 1 < sizeof(code); i++)
+		is_call |= code[i] == INDIRECT_GROUP && (code[i + 1] >> 3 & 7) == INDIRECT_CALL;
+	return is_call ? address : 0;
+}
+
 static struct cal_blocked_call call_of(const struct user_regs_struct *registers)
 {
 	struct cal_blocked_call call = { (int64_t)registers->orig_rax,
@@ -99,8 +119,8 @@ static struct cal_blocked_call call_of(const struct user_regs_struct *registers)
 					 registers->rip };
 	if (registers->cs == CODE_SEGMENT_64 || call.number < 0)
 		return call;
-	bool is_epoll = call.number == NARROW_EPOLL_WAIT || call.number == NARROW_EPOLL_PWAIT;
-	call.number = is_epoll ? SYS_epoll_wait : call.number == NARROW_CLOSE ? SYS_close : CAL_NARROW_CALL;
+	bool polls = call.number == NARROW_EPOLL_WAIT || call.number == NARROW_EPOLL_PWAIT;
+	call.number = polls ? SYS_epoll_wait : call.number == NARROW_CLOSE ? SYS_close : CAL_NARROW_CALL;
 	call.arguments[3] = registers->rsi;
 	return call;
 }
@@ -293,7 +313,7 @@ static bool continue_transfer(struct cal_tracee *tracee, struct user_regs_struct
 	if (!part.iov_len)
 		return false;
 	*registers = tracee->cut_short;
-	registers->rip -= CALL_INSTRUCTION_SIZE;
+	registers->rip -= SYSCALL_SIZE;
 	registers->orig_rax = (uint64_t)CAL_NO_CALL;
 	registers->rax = is_write(&call) ? SYS_write : is_receipt(&call) ? SYS_recvfrom : SYS_sendto;
 	registers->rsi = (uintptr_t)part.iov_base;
@@ -338,9 +358,11 @@ bool cal_tracee_undo_interruption(struct cal_tracee *tracee, struct user_regs_st
 void cal_tracee_keep_result(struct cal_tracee *tracee)
 {
 	struct user_regs_struct registers;
-	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers) || cal_tracee_is_mending(tracee))
+	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
 		return;
 	struct cal_blocked_call call = call_of(&registers);
+	if ((int64_t)registers.rax == -RESTART_UNLESS_HANDLED && cal_call_is_fragile(&call))
+		registers.rax = (uint64_t)-EINTR;
 	if ((int64_t)registers.rax != -EINTR && ((int64_t)registers.rax <= 0 || !is_transfer(&call)))
 		return;
 	registers.orig_rax = (uint64_t)CAL_NO_CALL;

@@ -92,6 +92,9 @@ size_t cal_tracee_read(const struct cal_tracee *tracee, uint64_t address, void *
 void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct *registers, bool has_all, size_t limit,
 			struct cal_buffer *storage, struct cal_kernel_record *sample);
 
+// The word on top of the stack, if the code before that address looks like a call; or 0.
+uint64_t cal_tracee_return_address(const struct cal_tracee *tracee, const struct user_regs_struct *registers);
+
 // False if the registers of a stopped thread show no call that the stop has interrupted.
 bool cal_interrupted_call(const struct user_regs_struct *registers, struct cal_blocked_call *call);
 // 0 if it has none, or one that the kernel keeps over a restart.

@@ -271,6 +271,7 @@ static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, i
 		record.time_ns = cal_monotonic_ns();
 		cal_tracee_capture(tracee, &registers, true, FAILURE_STACK_COPY, &tracer->poller.storage, &record);
 		record.sample.period = (uint64_t)WTERMSIG(status);
+		record.sample.data_address = cal_tracee_return_address(tracee, &registers);
 		cal_chunk_add(tracer->poller.chunk, &record);
 	}
 	cal_poller_settle(&tracer->poller, tracee);
@@ -433,7 +434,7 @@ static void on_ignored_signal(struct cal_tracer *tracer, struct cal_tracee *trac
 	if (cal_interrupted_call(&registers, &call) && cal_call_is_fragile(&call) &&
 	    cal_proc_status(tracee->tid, "Threads") > 1)
 		tracee->guarded_until_ns = cal_monotonic_ns() + GUARD_NS;
-	if ((number == SIGPIPE || number == SIGXFSZ) && (int64_t)registers.rax > 0)
+	if ((number == SIGPIPE || number == SIGXFSZ) && (int64_t)registers.rax > 0 && !tracee->is_completing)
 		cal_tracee_keep_result(tracee);
 	else
 		undo_interruption(tracer, tracee);
@@ -478,6 +479,7 @@ static void on_interrupt(struct cal_tracer *tracer, struct cal_tracee *tracee, b
 // By job control, and it stays so.
 static void on_suspension(struct cal_tracer *tracer, struct cal_tracee *tracee, bool was_asked)
 {
+	give_up_mending(tracer, tracee);
 	cal_tracee_keep_result(tracee);
 	if (was_asked)
 		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });

@@ -27,9 +27,10 @@ static void put_stack(const struct cal_analysis *analysis, struct cal_sum sum, c
 	const struct cal_tables *tables = analysis->tables;
 	const struct cal_thread *thread = cal_thread_at(tables, sum.thread);
 	uint64_t pid = cal_process_at(tables, thread->process)->pid;
-	const char *heading =
-		cal_table_keep(table, "%s, thread %lu of process %lu: %s%s%s", cal_string(tables, thread->name),
-			       thread->tid, pid, state, *detail ? " " : "", detail);
+	const char *name = cal_string(tables, thread->name);
+	CAL_AUTO_FREE char *who = thread->tid ? cal_format("%s, thread %lu of process %lu", name, thread->tid, pid)
+					      : cal_format("%s", *name ? name : "threads");
+	const char *heading = cal_table_keep(table, "%s: %s%s%s", who, state, *detail ? " " : "", detail);
 	size_t depth = 0;
 	for (uint64_t stack = sum.stack; stack; stack = cal_stack_at(tables, stack)->caller) {
 		uint64_t location = cal_stack_at(tables, stack)->location;
@@ -63,21 +64,25 @@ static const char *label_text(const struct cal_analysis *analysis, size_t sum, c
 	return cal_string(analysis->tables, text);
 }
 
-// Of a longer recording, a thread's stack is the one where it spent the most.
+// Of a longer recording, a thread's stack is the one where it spent the most. Threads that have been summed
+// into one cannot be told apart, so all their stacks are shown.
 struct cal_error *cal_build_stacks(struct cal_analysis *analysis, const struct cal_cut *cut,
 				   struct cal_view_table *table)
 {
 	const struct cal_metrics *metrics = &analysis->code_metrics;
 	const struct cal_series *series = metrics->count ? metrics->items[metrics->main].series[CAL_CURRENT] : NULL;
 	CAL_AUTO_ARRAY struct cal_numbers best = { 0 }; // by thread: a sum, plus 1
+	CAL_AUTO_ARRAY struct cal_numbers order = { 0 };
 	for (size_t sum = 0; series && sum < series->values.count; sum++) {
 		struct cal_sum row = analysis->profile->sums.items[sum];
 		uint64_t *place = &cal_array_at(&best, row.thread);
-		if (row.stack && row.sides >> CAL_CURRENT & 1 &&
-		    (!*place || series->values.items[sum] > series->values.items[*place - 1]))
+		if (!row.stack || !(row.sides >> CAL_CURRENT & 1))
+			continue;
+		if (!cal_thread_at(analysis->tables, row.thread)->tid)
+			cal_array_push(&order, sum);
+		else if (!*place || series->values.items[sum] > series->values.items[*place - 1])
 			*place = sum + 1;
 	}
-	CAL_AUTO_ARRAY struct cal_numbers order = { 0 };
 	for (size_t thread = 0; thread < best.count; thread++)
 		if (best.items[thread])
 			cal_array_push(&order,

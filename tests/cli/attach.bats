@@ -189,4 +189,76 @@ is_untraced() {
 		has "$output" 'another user'
 	fi
 	[ ! -e a.cal ]
+	kill "$target"
+	wait $!
+}
+
+is_in_call() {
+	grep -q "^$1 " "/proc/$target/syscall"
+}
+
+@test "a blocked write and a wait's registers outlast an attach, also one that fails" {
+	needs_ptrace
+	build calls
+	build refuse
+	start ./calls blocked
+	eventually is_in_call 20
+	./refuse cal-attach -m syscalls --duration 50ms -o a.cal "$target"
+	cal-record -m cstack -o b.cal sh -c 'echo $$ >traced; until [ -e go ]; do sleep 0.05; done' 3>&- &
+	started+=($!)
+	eventually test -s traced
+	run -1 ./refuse cal-attach -m syscalls -o a.cal "$target" "$(cat traced)"
+	touch go
+	wait $!
+	wait "$target"
+	start ./calls registers
+	cal-attach -m cstack --duration 100ms -o a.cal "$target"
+	wait "$target"
+}
+
+@test "attaching does not block a thread that executes a program" {
+	needs_ptrace
+	build calls
+	start ./calls executing
+	for _ in $(seq 30); do
+		status=0
+		timeout -s KILL 20 cal-attach -m cstack --duration 5ms -o a.cal "$target" 2>/dev/null || status=$?
+		between 0 "$status" 1
+	done
+	touch go
+	wait "$target"
+}
+
+@test "cstack needs no descriptor for each thread, and summed threads keep their stacks" {
+	needs_ptrace
+	build idlers -O0
+	start ./idlers 200 0
+	eventually has_threads 201
+	sleep 0.2
+	build refuse
+	(ulimit -n 64 && ./refuse cal-attach -m cstack --duration 0 -o a.cal "$target")
+	same "$(query "select count(*) from t where function = 'idle'" a.cal)" 200
+	cal-aggregate -o b.cal a.cal
+	same "$(query "select count(distinct function) from t where function in ('idle', 'main')" --view stacks b.cal)" 2
+	lacks "$(cal-report --view stacks b.cal)" 'thread 0'
+}
+
+@test "a sleep stays one after a look, a stopped process shows so, and the exit status is told" {
+	needs_ptrace
+	start sleep 100
+	eventually is_in_call 230
+	for _ in 1 2; do
+		eventually grep -q '^State:.S' "/proc/$target/status"
+		cal-attach -m cstack --duration 0 -o a.cal "$target"
+		same "$(query 'select distinct state from t' a.cal)" sleep
+	done
+	kill -STOP "$target"
+	eventually grep -q '^State:.T' "/proc/$target/status"
+	cal-attach -m cstack --duration 0 -o a.cal "$target"
+	same "$(query 'select distinct state from t' a.cal)" stopped
+	cal-attach -m cstack -o b.cal "$target" 3>&- &
+	eventually test -s b.cal
+	kill -KILL "$target"
+	wait $!
+	has "$(cal-report b.cal)" 'killed by signal 9'
 }

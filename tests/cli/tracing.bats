@@ -153,3 +153,51 @@ count_calls() {
 	eventually test -s left
 	has "$(cat left)" 'TracerPid:.0'
 }
+
+@test "transfers, timeouts and job control do under tracing what they do without" {
+	build calls
+	build refuse
+	for case in broken_pipe broken_socket messages vectors timeouts continued suspended; do
+		runs=()
+		for way in env 'cal-record -m cstack -o a.cal' 'cal-record -m syscalls -o b.cal' 'cal-record --failure-stack -o c.cal'; do
+			# shellcheck disable=SC2086 # several words
+			./refuse $way ./calls "$case" 3>&- &
+			runs+=($!)
+		done
+		for run in "${runs[@]}"; do
+			wait "$run" || complain "$case has failed with $?"
+		done
+	done
+	./refuse cal-record -m syscalls -o a.cal ./calls stolen
+}
+
+@test "a 32-bit program's wait is not interrupted" {
+	cat >a.c <<-'END'
+		static int call(int n, int a, int b, int c, int d) { asm volatile("int $0x80" : "+a"(n) : "b"(a), "c"(b), "d"(c), "S"(d) : "memory"); return n; }
+		char event[64];
+		void _start(void) { int parent = call(20, 0, 0, 0, 0);
+			if (!call(2, 0, 0, 0, 0)) call(1, call(168, 0, 0, 100, 0), 0, 0, 0);
+			call(1, -call(256, call(254, parent, 0, 0, 0), (int)event, 1, 300), 0, 0, 0); }
+	END
+	{ gcc -m32 -O1 -static -nostdlib -fno-pie -fno-stack-protector a.c && ./a.out; } || skip 'there are no 32-bit programs'
+	cal-record -m cstack -o a.cal ./a.out
+}
+
+@test "sampling goes on while threads are created quickly" {
+	build calls -O1 -fno-inline
+	cal-record -m cstack -o a.cal ./calls churning
+	between 30 "$(query "select total_samples from t where function = 'churning'" a.cal)" 1e6
+}
+
+@test "a call through a null pointer and a stack overflow have their callers" {
+	cat >a.c <<-'END'
+		int down(int depth) { volatile char room[200]; room[0] = depth; return down(depth + 1) + room[0]; }
+		int main(int count, char **words) { int (*volatile nowhere)(void) = 0; return 1 + (count > 1 ? down(0) : nowhere()); }
+	END
+	gcc -O0 -g a.c
+	ulimit -c 0 -s 256
+	run -139 cal-record --failure-stack -o a.cal ./a.out
+	same "$(query 'select function from t where depth = 1' --view failures a.cal)" main
+	run -139 cal-record --failure-stack -o a.cal ./a.out deep
+	between 100 "$(query "select count(*) from t where function = 'down'" --view failures a.cal)" 2000
+}
