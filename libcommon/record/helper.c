@@ -153,15 +153,12 @@ static bool prepare(struct recording *recording, struct news *news)
 	return cal_read_all(recording->socket, news, sizeof(*news));
 }
 
-static void *measure(void *context)
+static void run(struct recording *recording)
 {
-	struct recording *recording = context;
 	const struct cal_helper_job *job = recording->job;
 	struct news news;
-	if (!prepare(recording, &news)) {
-		cal_intake_abandon(recording->intake);
-		return NULL;
-	}
+	if (!prepare(recording, &news))
+		return;
 	struct cal_run_start start = { .plan = job->plan,
 				       .stage = job->stage,
 				       .command = job->command,
@@ -174,10 +171,15 @@ static void *measure(void *context)
 		recording->error ?: cal_collector_new(&start, post_frame, &recording->outlet, &recording->collector);
 	recording->error =
 		recording->error ?: cal_queue_start(collect, recording->collector, QUEUE_SIZE, &recording->chunks);
-	if (recording->error)
-		cal_intake_abandon(recording->intake);
-	else
+	if (!recording->error)
 		sample(recording, start.start_ns, news.time_ns);
+}
+
+static void *measure(void *context)
+{
+	struct recording *recording = context;
+	run(recording);
+	cal_intake_leave(recording->intake);
 	return NULL;
 }
 

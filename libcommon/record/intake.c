@@ -63,7 +63,7 @@ struct cal_intake {
 	int wait_status;
 };
 
-void cal_intake_abandon(struct cal_intake *intake)
+void cal_intake_leave(struct cal_intake *intake)
 {
 	if (intake->tracer)
 		cal_tracer_finish(intake->tracer);

@@ -16,8 +16,8 @@ struct cal_intake;
 // Where the plan traces, one thread makes all calls, and then ends. The intake lasts as long as the process.
 CAL_CHECKED struct cal_error *cal_intake_open(const struct cal_plan *plan, const struct cal_subject *subject,
 					      struct cal_intake **out);
-// Lets go of the threads when there is to be no run, also if opening has failed.
-void cal_intake_abandon(struct cal_intake *intake);
+// The last call of that thread, also if opening has failed: it serves the stops that have come meanwhile.
+void cal_intake_leave(struct cal_intake *intake);
 
 // For the launcher's program, before its process executes it.
 CAL_CHECKED struct cal_error *cal_intake_add_root(struct cal_intake *intake, pid_t pid);

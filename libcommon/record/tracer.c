@@ -727,9 +727,10 @@ static void finish_work(struct cal_tracer *tracer)
 // A transfer that is still blocked after a while returns its part, as it would after Ctrl-Z.
 void cal_tracer_finish(struct cal_tracer *tracer)
 {
+	bool is_first = !tracer->is_finishing;
 	tracer->is_finishing = true;
 	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
-	while (tracer->translation && !cal_translation_leave(tracer->translation)) {
+	while (is_first && tracer->translation && !cal_translation_leave(tracer->translation)) {
 		interrupt_for_translation(tracer);
 		poll(&(struct pollfd){ .fd = tracer->signals, .events = POLLIN }, 1, -1);
 		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
@@ -739,6 +740,6 @@ void cal_tracer_finish(struct cal_tracer *tracer)
 	finish_work(tracer);
 	size_t at = 0;
 	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
-		if (!tracee->has_ended)
+		if (is_first && !tracee->has_ended)
 			cal_poller_settle(&tracer->poller, tracee);
 }

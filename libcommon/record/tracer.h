@@ -25,5 +25,5 @@ uint64_t cal_tracer_work(struct cal_tracer *tracer);
 size_t cal_tracer_backlog(const struct cal_tracer *tracer);
 // Hands them over.
 struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer);
-// Leaves no thread with a stop to come, or with a call that we have changed.
+// Leaves no thread with a stop to come, or with a call that we have changed. It may be repeated.
 void cal_tracer_finish(struct cal_tracer *tracer);
