@@ -4,15 +4,18 @@
 #include "attach.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "cal/file.h"
 #include "cal/map.h"
 #include "cal/proc.h"
 #include "existing.h"
 
 enum {
 	MAX_ROUNDS = 64,
+	SPARE_DESCRIPTORS = 8,
 	MAX_TELLING_FAMILIES = 16,
 	THREADS_PER_DRAIN = 32
 };
@@ -32,6 +35,7 @@ struct attaching {
 	const struct cal_attachment *attachment;
 	struct cal_chunk *chunk;
 	struct cal_numbers pids;
+	struct cal_map known_pids;
 	struct cal_map described_pids;
 	struct cal_map threads; // by tid
 	size_t seen_records;
@@ -45,6 +49,7 @@ static void attaching_release(struct attaching *attaching)
 		free(thread);
 	cal_map_release(&attaching->threads);
 	cal_map_release(&attaching->described_pids);
+	cal_map_release(&attaching->known_pids);
 	free(attaching->pids.items);
 }
 
@@ -65,8 +70,9 @@ static bool has_pid(const struct cal_numbers *pids, uint64_t pid)
 
 static void add_pid(struct attaching *attaching, uint64_t pid)
 {
-	if (!has_pid(&attaching->pids, pid))
+	if (!cal_map_get(&attaching->known_pids, pid))
 		cal_array_push(&attaching->pids, pid);
+	cal_map_set(&attaching->known_pids, pid, true);
 }
 
 // Parents come before their children. Our own pipeline may be among the target's descendants, but we are left out.
@@ -111,13 +117,17 @@ static bool read_births(struct attaching *attaching, uint64_t birth_ns)
 {
 	drain(attaching);
 	CAL_AUTO_ARRAY struct cal_timed_places births = { 0 };
-	cal_chunk_select(attaching->chunk, is_birth, &births);
+	struct cal_chunk unseen = { .records.count = attaching->chunk->records.count - attaching->seen_records };
+	if (!unseen.records.count)
+		return false;
+	unseen.records.items = attaching->chunk->records.items + attaching->seen_records;
+	cal_chunk_select(&unseen, is_birth, &births);
 	bool has_doubt = false;
 	cal_array_each(birth, &births) {
-		const struct cal_kernel_record *record = &attaching->chunk->records.items[birth->place];
+		const struct cal_kernel_record *record = &unseen.records.items[birth->place];
 		const struct found_thread *parent = thread_of(attaching, record->parent.tid);
 		struct found_thread *child = thread_of(attaching, record->tid);
-		if (birth->place < attaching->seen_records || child->founder == record->tid)
+		if (child->founder == record->tid)
 			continue;
 		child->is_described = true;
 		if (record->pid == record->tid) {
@@ -211,6 +221,18 @@ static struct cal_error *run_round(struct attaching *attaching, uint64_t birth_n
 	return NULL;
 }
 
+// Reading /proc and the programs' files takes a few.
+static bool has_spare_descriptors(void)
+{
+	int spares[SPARE_DESCRIPTORS];
+	for (size_t i = 0; i < CAL_COUNT(spares); i++)
+		spares[i] = open("/", O_PATH | O_CLOEXEC);
+	bool has_all = spares[CAL_COUNT(spares) - 1] >= 0;
+	for (size_t i = 0; i < CAL_COUNT(spares); i++)
+		cal_descriptor_close(&spares[i]);
+	return has_all;
+}
+
 // Without events, the tracer tells of the threads that start later, and one of those may be found here first.
 struct cal_error *cal_attach(const struct cal_attachment *attachment, struct cal_chunk *chunk)
 {
@@ -223,6 +245,8 @@ struct cal_error *cal_attach(const struct cal_attachment *attachment, struct cal
 		if (!is_settled)
 			nanosleep(&(struct timespec){ .tv_nsec = (long)(BIRTH_NS >> round / 2) }, NULL);
 	}
+	if (!has_spare_descriptors())
+		return cal_fail("too few descriptors for so many threads; raise 'ulimit -n'");
 	cal_array_each(pid, attachment->pids)
 		if (!cal_map_get(&attaching.described_pids, *pid))
 			return cal_fail("process %lu exited while we were attaching to it", *pid);

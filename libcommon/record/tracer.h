@@ -8,11 +8,10 @@
 
 struct cal_tracer;
 
-// SIGCHLD must be blocked.
+// SIGCHLD must be blocked in all threads. The tracer lasts as long as the process.
 CAL_CHECKED struct cal_error *cal_tracer_new(const struct cal_plan *plan, struct cal_tracer **out);
-void cal_tracer_free(struct cal_tracer *tracer);
 
-// Nothing happens if the thread is traced already, or has ended.
+// Nothing happens if the thread is traced already, or has ended. It is not stopped before cal_tracer_work().
 CAL_CHECKED struct cal_error *cal_tracer_seize(struct cal_tracer *tracer, pid_t pid, pid_t tid);
 // The same for a process that waits to execute the program, which is where its measuring starts.
 CAL_CHECKED struct cal_error *cal_tracer_add_root(struct cal_tracer *tracer, pid_t pid);
@@ -26,5 +25,5 @@ uint64_t cal_tracer_work(struct cal_tracer *tracer);
 size_t cal_tracer_backlog(const struct cal_tracer *tracer);
 // Hands them over.
 struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer);
-// Leaves no thread with a stop to come, or with a call that we have changed.
+// Leaves no thread with a stop to come, or with a call that we have changed. It may be repeated.
 void cal_tracer_finish(struct cal_tracer *tracer);
