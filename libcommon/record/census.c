@@ -33,10 +33,3 @@ void cal_census_update(struct cal_census *census, const struct cal_chunk *chunk)
 			cal_map_set(&census->pids, record->tid, record->pid);
 	}
 }
-
-void cal_census_release(struct cal_census *census)
-{
-	cal_map_release(&census->pids);
-	free(census->changes.items);
-	free(census->renamed.items);
-}

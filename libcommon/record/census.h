@@ -11,4 +11,3 @@ struct cal_census {
 };
 
 void cal_census_update(struct cal_census *census, const struct cal_chunk *chunk);
-void cal_census_release(struct cal_census *census);

@@ -50,21 +50,6 @@ struct cal_error *cal_followers_new(const struct cal_plan *plan, bool is_attache
 	return NULL;
 }
 
-void cal_followers_free(struct cal_followers *followers)
-{
-	if (!followers)
-		return;
-	size_t at = 0;
-	for (struct cal_follower *follower; (follower = cal_map_next_pointer(&followers->by_tid, &at));)
-		cal_follower_free(follower);
-	cal_map_release(&followers->by_tid);
-	cal_descriptor_close(&followers->listener);
-	cal_descriptor_close(&followers->readiness);
-	cal_descriptor_close(&followers->spare);
-	free(followers->callers.items);
-	free(followers);
-}
-
 // Nothing happens if the thread has a follower, or has ended.
 static struct cal_error *follow(struct cal_followers *followers, uint32_t pid, uint32_t tid, bool awaits_exec)
 {

@@ -11,7 +11,6 @@ struct cal_followers;
 // The threads of a program that was already running do not announce themselves, so all of them are followed.
 CAL_CHECKED struct cal_error *cal_followers_new(const struct cal_plan *plan, bool is_attached,
 						struct cal_losses *losses, struct cal_followers **out);
-void cal_followers_free(struct cal_followers *followers);
 
 // For a process that has not yet executed its program.
 CAL_CHECKED struct cal_error *cal_followers_add_root(struct cal_followers *followers, pid_t pid);

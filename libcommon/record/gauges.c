@@ -82,9 +82,3 @@ void cal_gauges_read_cpus(struct cal_gauges *gauges, struct cal_chunk *chunk)
 					       &use, sizeof(use));
 	}
 }
-
-void cal_gauges_release(struct cal_gauges *gauges)
-{
-	cal_map_release(&gauges->memory_hashes);
-	free(gauges->cpus.items);
-}

@@ -12,4 +12,3 @@ struct cal_gauges {
 void cal_gauges_read_memory(struct cal_gauges *gauges, const struct cal_census *census, struct cal_chunk *chunk);
 // Adds a CAL_RECORD_CPU_USE for each CPU, but for the first time.
 void cal_gauges_read_cpus(struct cal_gauges *gauges, struct cal_chunk *chunk);
-void cal_gauges_release(struct cal_gauges *gauges);

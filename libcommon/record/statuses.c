@@ -63,11 +63,3 @@ void cal_statuses_read(struct cal_statuses *statuses, const struct cal_census *c
 			statuses->ended.items[kept++] = *pid;
 	statuses->ended.count = kept;
 }
-
-void cal_statuses_release(struct cal_statuses *statuses)
-{
-	for (size_t i = 0; i < statuses->descriptors.capacity; i++)
-		cal_descriptor_close(&(int){ (int)statuses->descriptors.slots[i].value - 1 });
-	cal_map_release(&statuses->descriptors);
-	free(statuses->ended.items);
-}

@@ -11,4 +11,3 @@ struct cal_statuses {
 
 // Follows the chunk's changes, which the census has seen, and adds a CAL_RECORD_STATUS for each that is known by now.
 void cal_statuses_read(struct cal_statuses *statuses, const struct cal_census *census, struct cal_chunk *chunk);
-void cal_statuses_release(struct cal_statuses *statuses);

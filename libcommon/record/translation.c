@@ -58,13 +58,6 @@ struct cal_translation *cal_translation_new(const struct cal_plan *plan, struct 
 	return translation;
 }
 
-void cal_translation_free(struct cal_translation *translation)
-{
-	if (translation)
-		translation->calls->free(translation->translator);
-	free(translation);
-}
-
 enum cal_custody cal_translation_serve(struct cal_translation *translation, struct cal_stop *stop)
 {
 	return translation->calls->serve(translation->translator, stop);

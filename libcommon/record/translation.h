@@ -8,7 +8,6 @@ struct cal_translation;
 
 // Records go to whatever chunk *chunk is at the time.
 struct cal_translation *cal_translation_new(const struct cal_plan *plan, struct cal_chunk *const *chunk);
-void cal_translation_free(struct cal_translation *translation);
 
 // See struct cal_translator_calls.
 enum cal_custody cal_translation_serve(struct cal_translation *translation, struct cal_stop *stop);
