@@ -38,7 +38,9 @@ static void fill_table(struct cal_cache *cache, uint64_t *table, enum cal_exit_k
 
 void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, uint8_t *memory, bool has_regions)
 {
-	*cache = (struct cal_cache){ .layout = layout, .tables = (void *)memory, .has_regions = has_regions };
+	cache->layout = layout;
+	cache->tables = (void *)memory;
+	cache->has_regions = has_regions;
 	cal_decoder_init(&cache->decoder);
 	cal_array_extend(&cache->blocks, 1);
 	cal_array_extend(&cache->counters, CAL_FIRST_COUNTER);
@@ -125,6 +127,7 @@ void cal_cache_add_run(struct cal_cache *cache, struct cal_range range)
 struct cal_head *cal_cache_add_head(struct cal_cache *cache, struct cal_head head)
 {
 	head.run = last_run(cache);
+	cache->head_hints[head.key % CAL_HINT_BITS / 8] |= (uint8_t)(1 << head.key % 8);
 	cal_map_set(&cache->heads_by_key, head.key, cache->heads.count);
 	cal_array_push(&cache->heads, head);
 	return &cache->heads.items[cache->heads.count - 1];

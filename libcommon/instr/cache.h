@@ -120,7 +120,8 @@ struct cal_routine {
 };
 
 enum {
-	CAL_STUB_SIZE = 17
+	CAL_STUB_SIZE = 17,
+	CAL_HINT_BITS = 1 << 20
 };
 
 struct cal_zone {
@@ -150,10 +151,12 @@ struct cal_cache {
 	CAL_ARRAY(struct cal_door) doors;
 	CAL_ARRAY(struct cal_run_of_code) runs;
 	struct cal_map heads_by_key;
-	struct cal_map runs_by_page; // the last that starts there
+	uint8_t head_hints[CAL_HINT_BITS / 8]; // a bit for the low bits of each key, since most addresses have no head
+	struct cal_map runs_by_page;	       // the last that starts there
 };
 
-// `memory` is our own view of the tables and the zones. The first two arguments must outlast the cache.
+// The cache is zeroed. `memory` is our own view of the tables and the zones. The first two arguments must outlast the
+// cache.
 void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, uint8_t *memory, bool has_regions);
 void cal_cache_release(struct cal_cache *cache);
 
@@ -172,7 +175,8 @@ static inline uint64_t cal_stubs_start(const struct cal_cache *cache, const stru
 // NULL if there is none. It lasts until the next is added.
 static inline struct cal_head *cal_cache_head(const struct cal_cache *cache, uint64_t key)
 {
-	uint64_t id = cal_map_get(&cache->heads_by_key, key);
+	uint64_t id =
+		cache->head_hints[key % CAL_HINT_BITS / 8] >> key % 8 & 1 ? cal_map_get(&cache->heads_by_key, key) : 0;
 	return id ? &cache->heads.items[id] : NULL;
 }
 

@@ -13,8 +13,23 @@ enum {
 };
 
 enum {
-	MAX_MAPS_SIZE = 256 << 20
+	MAX_MAPS_SIZE = 256 << 20,
+	PAGE_BYTES = 4096
 };
+
+// With enough of the next for any run that starts in it.
+struct page {
+	size_t size;
+	uint8_t bytes[PAGE_BYTES + CAL_MAX_RUN_SIZE];
+};
+
+static void forget_pages(struct cal_image *image)
+{
+	cal_map_release(&image->pages);
+	cal_arena_release(&image->page_arena);
+	image->pages = (struct cal_map){ 0 };
+	image->page_arena = (struct cal_arena){ 0 };
+}
 
 // What /proc says of a range that another thread is changing may be about to be wrong.
 static void doubt_changing(struct cal_image *image, struct cal_range mapping, uint64_t address, uint64_t name)
@@ -37,6 +52,8 @@ static void add_mapping(struct cal_guest *guest, const struct cal_maps_line *lin
 	name |= (is_counted ? IS_COUNTED : 0) | (strpbrk(line->permissions, "ws") ? IS_WRITABLE : 0);
 	struct cal_range range = { line->start, line->end };
 	cal_cache_watch(&image->cache, range);
+	if (cal_space_find(&image->code, line->start - 1))
+		forget_pages(image); // a copy may reach into it from before it was watched
 	cal_space_place(&image->code, line->start, line->end - line->start, name);
 	doubt_changing(image, range, address, name);
 }
@@ -72,11 +89,27 @@ bool cal_code_find(struct cal_guest *guest, uint64_t address, struct cal_source_
 	return mapping;
 }
 
+static struct cal_bytes read_fixed(struct cal_image *image, uint64_t address, size_t size)
+{
+	uint64_t start = address / PAGE_BYTES * PAGE_BYTES;
+	struct page *page = cal_map_get_pointer(&image->pages, start);
+	if (!page) {
+		page = cal_arena_allocate(&image->page_arena, sizeof(*page));
+		page->size = cal_image_read(image, start, page->bytes, sizeof(page->bytes));
+		cal_map_set(&image->pages, start, (uintptr_t)page);
+	}
+	size_t left = page->size - CAL_MIN(page->size, address - start);
+	return (struct cal_bytes){ page->bytes + (address - start), CAL_MIN(size, left) };
+}
+
 static struct cal_head *translate(struct cal_guest *guest, struct cal_source_code source, size_t size,
 				  struct cal_entrance *entrance)
 {
 	uint8_t bytes[CAL_MAX_RUN_SIZE];
-	source.bytes = (struct cal_bytes){ bytes, cal_image_read(guest->image, source.address, bytes, size) };
+	if (source.is_writable || source.address + size > source.mapping.end)
+		source.bytes = (struct cal_bytes){ bytes, cal_image_read(guest->image, source.address, bytes, size) };
+	else
+		source.bytes = read_fixed(guest->image, source.address, size);
 	if (!source.bytes.size)
 		guest->refusal.reason = "some of its code cannot be read";
 	return source.bytes.size ? cal_translate(&guest->image->cache, &source, entrance) : NULL;
@@ -114,5 +147,6 @@ void cal_code_forget(struct cal_guest *guest, struct cal_range range)
 			cal_cache_drop_range(&image->cache, both);
 	}
 	cal_space_place(&image->code, range.start, range.end - range.start, 0);
+	forget_pages(image);
 	guest->changing = range;
 }

@@ -126,12 +126,12 @@ struct cal_image *cal_image_new(pid_t pid, const struct cal_image *parent, struc
 {
 	CAL_AUTO_FREE char *memory_path = cal_format("/proc/%d/mem", pid);
 	struct cal_image *image = CAL_NEW(struct cal_image);
-	*image = (struct cal_image){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				     .files = files,
-				     .layout = parent ? parent->layout : plan_layout(pid),
-				     .shared_file = -1,
-				     .memory_file = open(memory_path, O_RDWR | O_CLOEXEC),
-				     .maps_file = cal_proc_open(pid, "maps") };
+	pthread_mutex_init(&image->lock, NULL);
+	image->files = files;
+	image->layout = parent ? parent->layout : plan_layout(pid);
+	image->shared_file = -1;
+	image->memory_file = open(memory_path, O_RDWR | O_CLOEXEC);
+	image->maps_file = cal_proc_open(pid, "maps");
 	*reason = image->memory_file < 0 || image->maps_file < 0 ? "its memory cannot be read"
 								 : share_memory(image, pid, parent);
 	if (*reason) {
@@ -157,6 +157,8 @@ void cal_image_free(struct cal_image *image)
 	cal_descriptor_close(&image->maps_file);
 	cal_cache_release(&image->cache);
 	cal_space_release(&image->code);
+	cal_map_release(&image->pages);
+	cal_arena_release(&image->page_arena);
 	free(image->guests.items);
 	free(image->free_slots.items);
 	free(image);

@@ -54,12 +54,13 @@ struct cal_image {
 	struct cal_lobby *lobby;
 	struct cal_cache cache;
 	struct cal_space code; // the executable mappings that we know
+	struct cal_map pages;  // copies of code that cannot be written, by address
+	struct cal_arena page_arena;
 
 	CAL_ARRAY(struct cal_guest *) guests;
 	CAL_ARRAY(struct cal_slot) free_slots;
 	size_t last_slot;
-	pthread_t server;
-	bool has_server;
+
 	atomic_bool is_closing;
 };
 

@@ -15,7 +15,8 @@
 #define VIGIL_NS (300 * CAL_NS_PER_US)
 
 enum {
-	MAX_PATIENCE = 2048,
+	MIN_PATIENCE = 64, // enough to find out that we have a CPU of our own again
+	MAX_PATIENCE = 4096,
 	SYSTEM_CALL_SIZE = 2,
 	SERVER_STACK_SIZE = 256 << 10,
 	// See formats/control.md.
@@ -106,7 +107,7 @@ static void answer_all(struct cal_image *image)
 		if ((state != CAL_ASKED && state != CAL_ASKED_AND_ASLEEP) || (*guest)->is_held)
 			continue;
 		uint32_t patience = image->lobby->patience;
-		uint32_t wanted = answer(*guest) ? patience / 2 : MAX_PATIENCE;
+		uint32_t wanted = answer(*guest) ? CAL_MAX(patience / 2, MIN_PATIENCE) : MAX_PATIENCE;
 		if (wanted != patience)
 			image->lobby->patience = wanted;
 	}
@@ -128,6 +129,9 @@ static void *serve(void *context)
 		futex(&lobby->bell, FUTEX_WAIT, rings);
 		lobby->is_asleep = false;
 	}
+	pthread_mutex_lock(&image->lock); // the tracer is done with it then
+	pthread_mutex_unlock(&image->lock);
+	cal_image_free(image);
 	return NULL;
 }
 
@@ -137,17 +141,16 @@ bool cal_server_start(struct cal_image *image)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, SERVER_STACK_SIZE);
 	image->lobby->patience = MAX_PATIENCE;
-	image->has_server = !pthread_create(&image->server, &attributes, serve, image);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	bool has_started = !pthread_create(&(pthread_t){ 0 }, &attributes, serve, image);
 	pthread_attr_destroy(&attributes);
-	return image->has_server;
+	return has_started;
 }
 
 void cal_server_stop(struct cal_image *image)
 {
-	if (!image->has_server)
-		return;
+
 	image->is_closing = true;
 	image->lobby->bell++;
 	futex(&image->lobby->bell, FUTEX_WAKE, 1);
-	pthread_join(image->server, NULL);
 }

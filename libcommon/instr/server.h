@@ -4,5 +4,5 @@
 #include "image.h"
 
 bool cal_server_start(struct cal_image *image);
-// Without the image's lock.
+// The server frees the image, once the caller has given up its lock.
 void cal_server_stop(struct cal_image *image);

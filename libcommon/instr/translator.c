@@ -91,12 +91,6 @@ static struct cal_guest *admit(struct cal_translator *translator, const struct c
 	return guest;
 }
 
-static void close_image(struct cal_image *image)
-{
-	cal_server_stop(image);
-	cal_image_free(image);
-}
-
 // Hands over the thread's counts, forgets it, and gives up the image's lock.
 static void dismiss(struct cal_translator *translator, struct cal_guest *guest)
 {
@@ -107,9 +101,9 @@ static void dismiss(struct cal_translator *translator, struct cal_guest *guest)
 	for (size_t i = image->guests.count; i--;)
 		if (image->guests.items[i] == guest)
 			image->guests.items[i] = image->guests.items[--image->guests.count];
-	pthread_mutex_unlock(&image->lock);
 	if (!image->guests.count)
-		close_image(image);
+		cal_server_stop(image);
+	pthread_mutex_unlock(&image->lock);
 
 	cal_code_files_announce(&translator->files);
 	translator->host.add_harvest(translator->host.context, guest->pid, guest->tid, &guest->harvest);
@@ -199,15 +193,15 @@ static enum cal_custody start_process(struct cal_translator *translator, const s
 {
 	const char *reason = NULL;
 	struct cal_image *image = cal_image_new(stop->pid, parent, &translator->files, &reason);
-	if (image) {
-		image->needs_tracer = &translator->has_work;
-		reason = cal_server_start(image) ? NULL : "no thread could be started to translate it";
-	}
 	struct user_regs_struct registers;
-	if (!reason && !ptrace(PTRACE_GETREGS, stop->tid, NULL, &registers))
-		return go_on(translator, admit(translator, stop, image), &registers, !parent);
+	if (image && !ptrace(PTRACE_GETREGS, stop->tid, NULL, &registers)) {
+		image->needs_tracer = &translator->has_work;
+		if (cal_server_start(image))
+			return go_on(translator, admit(translator, stop, image), &registers, !parent);
+		reason = "no thread could be started to translate it";
+	}
 	if (image)
-		close_image(image);
+		cal_image_free(image);
 	if (reason && cal_proc_is_alive(stop->tid))
 		tell_gap(translator, stop->pid, stop->tid, reason);
 	return CAL_NATIVE;

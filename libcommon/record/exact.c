@@ -182,6 +182,8 @@ static void merge_arcs(struct cal_exact *exact, const struct cal_arc_count *arcs
 	cal_rows_init(&pairs, 2);
 	exact->distinct_arcs.count = 0;
 	for (const struct cal_arc_count *arc = arcs; arc < arcs + count; arc++) {
+		if (!arc->count)
+			continue;
 		uint64_t id = cal_rows_intern(&pairs, arc);
 		if (id > exact->distinct_arcs.count)
 			cal_array_push(&exact->distinct_arcs, *arc);

@@ -1,11 +1,12 @@
-// A column is stored as its cells, their differences, or the differences of those, whichever is shortest.
+// A column is stored as its cells, their differences, or the differences of those, whichever seems shortest.
 // Zeros at the end are left out, so a constant column takes a few bytes.
 #include "format.h"
 
 enum {
 	ORDERS = 3,
 	ORDER_BITS = 2,
-	MAX_VARINT_SIZE = 10
+	MAX_VARINT_SIZE = 10,
+	TRIAL_CELLS = 1024 // the first of a column choose for all
 };
 
 static uint8_t *put_varint(uint8_t *out, uint64_t number)
@@ -44,30 +45,46 @@ static inline void advance(struct differences *state, uint64_t cell)
 	*state = (struct differences){ cell, step, { cell, zigzag(step), zigzag(step - state->step) } };
 }
 
-void cal_column_encode(struct cal_buffer *out, const uint64_t *cells, size_t count, size_t stride)
+// How many cells are left once the zeros at the end are dropped.
+static size_t stored_length(const uint64_t *cells, size_t count, size_t stride, size_t order)
 {
-	// Significant bits predict the size after compression better than whole bytes do.
-	size_t bits[ORDERS] = { 0 };
-	size_t lengths[ORDERS] = { 0 };
+	for (; count; count--) {
+		uint64_t cell = cells[(count - 1) * stride];
+		uint64_t before = count > 1 ? cells[(count - 2) * stride] : 0;
+		uint64_t step_before = before - (count > 2 ? cells[(count - 3) * stride] : 0);
+		if (cell != (order == 0 ? 0 : order == 1 ? before : before + step_before))
+			break;
+	}
+	return count;
+}
+
+// Significant bits predict the size after compression better than whole bytes do.
+static size_t choose_order(const uint64_t *cells, size_t count, size_t stride)
+{
+	size_t costs[ORDERS] = { 0 };
 	struct differences state = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		advance(&state, cells[i * stride]);
-		for (size_t order = 0; order < ORDERS; order++) {
-			uint64_t stored = state.stored[order];
-			bits[order] += (size_t)(64 - __builtin_clzll(stored | 1)) - !stored;
-			lengths[order] = stored ? i + 1 : lengths[order];
-		}
+		for (size_t order = 0; order < ORDERS; order++)
+			costs[order] += (size_t)(64 - __builtin_clzll(state.stored[order] | 1)) - !state.stored[order];
 	}
 	size_t best = 0;
-	for (size_t order = 1; order < ORDERS; order++)
-		if (bits[order] + lengths[order] < bits[best] + lengths[best])
-			best = order;
+	for (size_t order = 0; order < ORDERS; order++) {
+		costs[order] += stored_length(cells, count, stride, order);
+		best = costs[order] < costs[best] ? order : best;
+	}
+	return best;
+}
 
-	cal_put_varint(out, lengths[best] << ORDER_BITS | best);
-	cal_array_reserve(out, out->count + lengths[best] * MAX_VARINT_SIZE);
+void cal_column_encode(struct cal_buffer *out, const uint64_t *cells, size_t count, size_t stride)
+{
+	size_t best = choose_order(cells, CAL_MIN(count, TRIAL_CELLS), stride);
+	size_t length = stored_length(cells, count, stride, best);
+	cal_put_varint(out, length << ORDER_BITS | best);
+	cal_array_reserve(out, out->count + length * MAX_VARINT_SIZE);
 	uint8_t *at = out->items + out->count;
-	state = (struct differences){ 0 };
-	for (size_t i = 0; i < lengths[best]; i++) {
+	struct differences state = { 0 };
+	for (size_t i = 0; i < length; i++) {
 		advance(&state, cells[i * stride]);
 		at = put_varint(at, state.stored[best]);
 	}
