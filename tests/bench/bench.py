@@ -6,13 +6,14 @@ import tempfile
 
 import attaching
 import counting
+import instrumenting
 import merging
 import recording
 import reporting
 
 
 def main(names: list[str]) -> None:
-    jobs = {job.__name__: job for job in recording.JOBS + counting.JOBS + attaching.JOBS + reporting.JOBS + merging.JOBS}
+    jobs = {job.__name__: job for job in recording.JOBS + counting.JOBS + attaching.JOBS + instrumenting.JOBS + reporting.JOBS + merging.JOBS}
     if not set(names) <= set(jobs):
         sys.exit(f"the jobs are: {' '.join(jobs)}")
     print("| Job | cal | Peer | Result | Target | |\n|---|---|---|---|---|---|")

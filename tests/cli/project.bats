@@ -31,7 +31,7 @@ open("a.cal", "wb").write(p.finish())'
 	cp stacks app
 	cp stacks old-app
 	mkdir runs
-	for page in cal-record.1 cal-attach.1 cal-symbolize.1 cal-merge.1 cal-aggregate.1 cal-report.1 cal-events.1 cal-stream.5 cal.7; do
+	for page in cal-record.1 cal-attach.1 cal-instr.1 cal-symbolize.1 cal-merge.1 cal-aggregate.1 cal-report.1 cal-events.1 cal-stream.5 cal.7; do
 		sed -n '/^\.Sh EXAMPLES/,/^\.Sh SEE/ s/^\$ //p' "$ROOT/man/$page" | sed 's/\\e/\\/g' >example.sh
 		[ -s example.sh ]
 		bash -ex -o pipefail example.sh >/dev/null
