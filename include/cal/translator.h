@@ -18,7 +18,7 @@ struct cal_place_count {
 };
 
 struct cal_arc_count {
-	uint64_t from; // 0 for the kernel, which starts programs and signal handlers
+	uint64_t from; // 0 for the kernel, which starts programs and signal handlers; and for some returns
 	uint64_t to;
 	uint64_t count;
 	uint64_t is_call;

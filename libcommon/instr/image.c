@@ -109,7 +109,7 @@ static const char *share_memory(struct cal_image *image, pid_t pid, bool is_fork
 {
 	struct setup setup = { 0 };
 	if (!cal_injection_begin(&setup.injection, pid, image->memory_file, !is_forked))
-		return "its memory cannot be written";
+		return setup.injection.has_ended ? "" : "its memory cannot be written";
 	setup.their_file =
 		cal_inject(&setup.injection, SYS_memfd_create, (uint64_t[6]){ setup.injection.name_address });
 	bool is_shared = setup.their_file >= 0 && open_view(image, pid, setup.their_file) &&
@@ -118,7 +118,9 @@ static const char *share_memory(struct cal_image *image, pid_t pid, bool is_fork
 		cal_inject(&setup.injection, SYS_close, (uint64_t[6]){ (uint64_t)setup.their_file });
 	cal_injection_end(&setup.injection);
 	return is_shared ? NULL
-			 : "a limit on its descriptors, file size or address space left no room for the translation";
+	       : setup.injection.has_ended
+		       ? ""
+		       : "a limit on its descriptors, file size or address space left no room for the translation";
 }
 
 struct cal_image *cal_image_new(pid_t pid, const struct cal_image *parent, struct cal_code_files *files,

@@ -70,7 +70,8 @@ static inline uint64_t cal_slot_address(const struct cal_image *image, struct ca
 }
 
 // Puts the shared memory into a stopped process, whose one thread has just executed a program, or, with `parent`, has
-// just been forked. The thread's registers are kept. NULL, with *reason set, if that fails.
+// just been forked. The thread's registers are kept. NULL if that fails, with *reason set: to "" if the thread
+// has been killed.
 struct cal_image *cal_image_new(pid_t pid, const struct cal_image *parent, struct cal_code_files *files,
 				const char **reason);
 void cal_image_free(struct cal_image *image);

@@ -12,7 +12,7 @@
 #define CALL_STOP (SIGTRAP | 0x80)
 
 // If the thread is killed meanwhile, its tracer gets the news as usual.
-static bool run_to_call_stop(struct cal_injection *injection)
+static void run_to_call_stop(struct cal_injection *injection)
 {
 	siginfo_t stop = { 0 };
 	while (!injection->has_ended && stop.si_status != CALL_STOP) {
@@ -26,7 +26,6 @@ static bool run_to_call_stop(struct cal_injection *injection)
 	}
 	if (!injection->has_ended)
 		waitpid(injection->tid, NULL, __WALL | WNOHANG);
-	return !injection->has_ended;
 }
 
 static bool borrow_code(struct cal_injection *injection)
@@ -46,7 +45,10 @@ static bool borrow_code(struct cal_injection *injection)
 bool cal_injection_begin(struct cal_injection *injection, pid_t tid, int memory_file, bool is_in_call)
 {
 	*injection = (struct cal_injection){ .tid = tid, .memory_file = memory_file };
-	if ((is_in_call && !run_to_call_stop(injection)) || ptrace(PTRACE_GETREGS, tid, NULL, &injection->registers))
+	if (is_in_call)
+		run_to_call_stop(injection);
+	injection->has_ended |= ptrace(PTRACE_GETREGS, tid, NULL, &injection->registers) != 0;
+	if (injection->has_ended)
 		return false;
 	injection->code_address = injection->registers.rip;
 	if (memory_file >= 0 && !borrow_code(injection))
@@ -68,8 +70,7 @@ int64_t cal_inject(struct cal_injection *injection, long number, const uint64_t 
 	registers.r10 = arguments[3];
 	registers.r8 = arguments[4];
 	registers.r9 = arguments[5];
-	if (injection->has_ended || ptrace(PTRACE_SETREGS, injection->tid, NULL, &registers))
-		return -ESRCH;
+	injection->has_ended = injection->has_ended || ptrace(PTRACE_SETREGS, injection->tid, NULL, &registers);
 	for (int stops = 0; stops < 2; stops++) // at the start of the call, and at its end
 		run_to_call_stop(injection);
 	return injection->has_ended || ptrace(PTRACE_GETREGS, injection->tid, NULL, &registers)

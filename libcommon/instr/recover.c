@@ -91,6 +91,16 @@ static void finish_dispatch(struct cal_guest *guest, struct cal_point *point, ui
 		cal_count_arc(guest, site.place, code.place, site.is_call);
 }
 
+// Whether that starts a function is not known here.
+static uint64_t finish_return(struct cal_guest *guest, uint64_t stack_pointer)
+{
+	uint64_t target = cal_image_read_word(guest->image, stack_pointer - 8);
+	struct cal_source_code code;
+	if (cal_code_find(guest, target, &code) && code.is_counted)
+		cal_count_arc(guest, 0, code.place, false);
+	return target;
+}
+
 // The thread may have been about to return from a signal handler, with a frame that we have changed.
 static void restore_signal_frame(struct cal_guest *guest, const struct user_regs_struct *registers)
 {
@@ -119,7 +129,7 @@ void cal_recover(struct cal_guest *guest, struct user_regs_struct *registers)
 	unspill(guest, point, registers);
 	registers->rsp += 8UL * point.pushed;
 	if (point.kind == CAL_POINT_RETURNED)
-		address = cal_image_read_word(guest->image, registers->rsp - 8);
+		address = finish_return(guest, registers->rsp);
 
 	if (point.kind <= CAL_POINT_COPY) {
 		cal_count_partial_block(guest, point);

@@ -44,9 +44,9 @@ static bool pass_mark(struct cal_guest *guest, uint32_t mark)
 // Returns where the thread is to go on.
 static uint64_t follow_exit(struct cal_guest *guest, uint32_t id, struct user_regs_struct *registers)
 {
-	static const enum cal_entrance_kind entrances[CAL_EXIT_UNSUPPORTED] = {
-		[CAL_EXIT_CALL] = CAL_BY_CALL, [CAL_EXIT_RETURN] = CAL_BY_RETURN, [CAL_EXIT_DISPATCH] = CAL_BY_SITE
-	};
+	static const enum cal_entrance_kind entrances[CAL_EXIT_UNSUPPORTED] = { [CAL_EXIT_CALL] = CAL_BY_CALL,
+										[CAL_EXIT_RETURN] = CAL_BY_STRAY_RETURN,
+										[CAL_EXIT_DISPATCH] = CAL_BY_SITE };
 	struct cal_cache *cache = &guest->image->cache;
 	struct cal_exit_branch exit = cache->exits.items[id];
 	registers->rip = cal_cache_stub(cache, id);

@@ -85,15 +85,25 @@ static void emit_guard(struct cal_emitter *emitter, struct cal_entrance *entranc
 	entrance->guard = cal_local(emitter->code, passes - 1);
 }
 
-static void emit_return_entrance(struct cal_emitter *emitter, struct cal_entrance *entrance, uint64_t address)
+static void emit_return_entrance(struct cal_emitter *emitter, struct cal_entrance *entrance,
+				 const struct cal_head *head)
 {
+	uint64_t address = head->key;
 	entrance->table_entry = &emitter->cache->tables->returns[(uint16_t)address];
-	cal_mark_afresh(emitter, CAL_POINT_RETURNED, 0);
+	cal_mark_afresh(emitter, CAL_POINT_RETURNED, address);
 	emitter->point.spilled = CAL_RCX;
 	cal_mark(emitter);
 	CAL_EMIT(emitter->code, MOV, CAL_REGISTER(ECX), cal_memory(4, CAL_RSP, -6));
 	CAL_EMIT(emitter->code, LEA, CAL_REGISTER(ECX), cal_memory(8, CAL_RCX, -(int64_t)high_bits(address)));
 	emit_guard(emitter, entrance);
+	if (entrance->kind == CAL_BY_STRAY_RETURN && head->is_counted) {
+		cal_emit_count(
+			emitter,
+			cal_cache_add_counter(emitter->cache, (struct cal_counter){ .target_place = head->place }),
+			CAL_RCX);
+		emitter->point.kind = CAL_POINT_AT;
+		cal_mark(emitter);
+	}
 	cal_unspill(emitter);
 }
 
@@ -125,8 +135,8 @@ static void emit_site_entrance(struct cal_emitter *emitter, struct cal_entrance 
 void cal_emit_entrance(struct cal_emitter *emitter, struct cal_entrance *entrance, const struct cal_head *head)
 {
 	entrance->address = emitter->code->address;
-	if (entrance->kind == CAL_BY_RETURN)
-		emit_return_entrance(emitter, entrance, head->key);
+	if (entrance->kind == CAL_BY_RETURN || entrance->kind == CAL_BY_STRAY_RETURN)
+		emit_return_entrance(emitter, entrance, head);
 	else if (entrance->kind == CAL_BY_SITE)
 		emit_site_entrance(emitter, entrance, head);
 

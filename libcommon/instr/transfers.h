@@ -16,6 +16,7 @@ enum cal_entrance_kind {
 	CAL_BY_JUMP,
 	CAL_BY_CALL,
 	CAL_BY_RETURN,
+	CAL_BY_STRAY_RETURN, // to where no call was made, which is how a coroutine or a retpoline starts a function
 	CAL_BY_SITE
 };
 

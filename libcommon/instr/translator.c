@@ -202,7 +202,7 @@ static enum cal_custody start_process(struct cal_translator *translator, const s
 	}
 	if (image)
 		cal_image_free(image);
-	if (reason && cal_proc_is_alive(stop->tid))
+	if (reason && *reason && cal_proc_is_alive(stop->tid))
 		tell_gap(translator, stop->pid, stop->tid, reason);
 	return CAL_NATIVE;
 }

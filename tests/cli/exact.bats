@@ -14,12 +14,14 @@ same_as_stepped() {
 	"$PYTHON" - "$module" "$base" <<-'END'
 		import collections, csv, sys
 		module, base = sys.argv[1], int(sys.argv[2], 0)
-		steps = [(int(at), int(to)) for name, at, to in csv.reader(open("trace")) if name == module]
+		trace = list(csv.reader(open("trace")))
+		steps = [(int(at), int(to) if following[0] == module else None) for (name, at, to), following in zip(trace, trace[1:] + [[""]]) if name == module]
 		rows = list(csv.DictReader(open("instructions.csv")))
 		counts = {int(row["address"], 16) - base: int(row["instructions"]) for row in rows}
 		assert counts == collections.Counter(at for at, _ in steps)
 		branches = {int(row["address"], 16) - base for row in rows if row["text"].replace("notrack ", "").startswith(("j", "call", "loop"))}
-		arcs = {(int(row["from"], 16) - base, int(row["to"], 16) - base): int(row["count"]) for row in csv.DictReader(open("arcs.csv"))}
+		arcs = {(int(row["from"], 16) - base, int(row["to"], 16) - base if row["to_module"] == module else None): int(row["count"])
+		        for row in csv.DictReader(open("arcs.csv"))}
 		assert arcs == collections.Counter(step for step in steps if step[0] in branches) and arcs
 	END
 }
@@ -49,7 +51,7 @@ same_as_stepped() {
 	build known -O0
 	cal-instr -o a.cal ./known
 	cal-report -o a.info a.cal
-	between 18 "$(wc -l <expected)" 30
+	between 15 "$(wc -l <expected)" 30
 	same "$(sort a.info | comm -13 - <(grep -v '^DA:[0-9]*,$' expected))" ''
 	has "$(cat a.info)" '^FNDA:1973,fibonacci$'
 	has "$(cat a.info)" '^FNDA:0,never_called$'

@@ -22,7 +22,8 @@ static void add_harvest(void *context, pid_t pid, pid_t tid, const struct cal_ha
 	cal_array_each(term, &harvest->instructions)
 		printf("%lx %ld\n", term->place, term->count);
 	cal_array_each(term, &harvest->arcs)
-		printf("%lx>%lx %ld\n", term->from, term->to, term->count);
+		if (term->from)
+			printf("%lx>%lx %ld\n", term->from, term->to, term->count);
 }
 
 static void add_gap(void *context, pid_t pid, pid_t tid, const char *reason)
