@@ -188,15 +188,15 @@ uint32_t cal_cache_add_exit(struct cal_cache *cache, const struct cal_zone *zone
 			    struct cal_point point, uint64_t link);
 uint32_t cal_cache_add_counter(struct cal_cache *cache, struct cal_counter counter);
 
-// The address of the exit's stub.
-uint64_t cal_cache_stub(struct cal_cache *cache, uint32_t exit);
+// These take an exit's id. The first returns the address of its stub.
+uint64_t cal_cache_stub(struct cal_cache *cache, uint32_t id);
 void cal_cache_close(struct cal_cache *cache, uint32_t exit);
-void cal_cache_link(struct cal_cache *cache, uint32_t exit, const struct cal_head *head, uint64_t entrance);
+void cal_cache_link(struct cal_cache *cache, uint32_t id, const struct cal_head *head, uint64_t entrance);
 // The guard is shut when the run is dropped.
 void cal_cache_add_guard(struct cal_cache *cache, uint32_t run, uint8_t *guard);
 
 // No thread enters a run once it is dropped, but one may still be on its way through.
-void cal_cache_drop_run(struct cal_cache *cache, uint32_t run);
+void cal_cache_drop_run(struct cal_cache *cache, uint32_t id);
 void cal_cache_drop_range(struct cal_cache *cache, struct cal_range range);
 
 // Has system calls that change the range ask first.

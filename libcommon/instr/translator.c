@@ -65,7 +65,8 @@ static void heed_refusal(struct cal_translator *translator, const struct cal_gue
 		tell_gap(translator, guest->pid, guest->tid, guest->refusal.reason);
 	process->refusal.reason = guest->refusal.reason;
 	process->refusal.must_be_untraced |= guest->refusal.must_be_untraced;
-	process->is_leaving = translator->has_work = true;
+	process->is_leaving = true;
+	translator->has_work = true;
 }
 
 // Returns with the image's lock held.
@@ -348,7 +349,8 @@ static void work(struct cal_translator *translator, struct cal_numbers *tids)
 
 static bool leave(struct cal_translator *translator)
 {
-	translator->is_leaving = translator->has_work = true;
+	translator->is_leaving = true;
+	translator->has_work = true;
 	return !translator->guests.count;
 }
 

@@ -170,8 +170,9 @@ void cal_counts_add(struct cal_counts *counts, const struct cal_kernel_record *r
 		add_totals(counts, thread, readings);
 	else if (record->type == CAL_RECORD_INTERVAL)
 		add_interval(counts, record->time_ns, readings);
-	else if (readings)
-		memcpy(family_of(counts, record->tid)->totals, readings, counts->width * sizeof(*readings));
+	else
+		for (size_t event = 0; event < counts->width; event++)
+			family_of(counts, record->tid)->totals[event] = readings[event];
 }
 
 void cal_counts_write(struct cal_counts *counts)

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "cal/text.h"
 #include "periods.h"
 
 enum {
@@ -98,10 +99,11 @@ static struct cal_error *add(struct planning *planning, struct cal_planned_event
 		return NULL;
 	if (events->count == CAL_MAX_EVENTS)
 		return cal_fail_usage("there can be at most %d events", CAL_MAX_EVENTS);
-	const char *name = planned->event.name;
+
 	struct cal_error *error =
 		is_followed || events == &planning->plan->sampled ? hold_counter(planning, planned) : NULL;
-	while (error && events->count && !strcmp(events->items[events->count - 1].event.name, name))
+	while (error && events->count &&
+	       cal_name_matches(events->items[events->count - 1].event.name, planned->event.name, false))
 		events->count--; // a metric that sums several events needs them all
 	if (!error)
 		cal_array_push(events, *planned);

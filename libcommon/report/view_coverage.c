@@ -152,7 +152,8 @@ struct cal_error *cal_build_coverage(struct cal_analysis *analysis, const struct
 		cal_groups_put_cells(analysis, &coverage.groups, covered->group, table);
 		cal_put_function(analysis, covered->function_key, table);
 		for (size_t side = 0; side < analysis->side_count; side++)
-			cal_table_put_number(table, covered->sides >> side & 1 ? covered->is_reached[side] : NAN);
+			cal_table_put_number(table,
+					     covered->sides >> side & 1 ? (double)covered->is_reached[side] : NAN);
 	}
 	note_cut(table, count);
 	return NULL;

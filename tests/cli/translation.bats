@@ -84,6 +84,11 @@ thread.start()
 thread.join()'
 }
 
+@test "Python passes its own tests of threads, signals, processes and ctypes" {
+	"$PYTHON" -c 'import test.test_ctypes' 2>/dev/null || skip "Python's test suite is not installed"
+	cal-instr -m fcount -o a.cal "$PYTHON" -m test test_thread test_threadsignals test_popen test_mmap test_ctypes </dev/null
+}
+
 @test "Rust does" {
 	rustc --version >/dev/null 2>&1 || skip 'there is no Rust compiler'
 	rustc -O "$ROOT/tests/programs/words.rs"
@@ -134,6 +139,7 @@ thread.join()'
 }
 
 @test "so does a 32-bit program" {
+	# shellcheck disable=SC2016 # the assembler's
 	echo 'void _start(void) { __asm__ volatile("int $0x80" :: "a"(1), "b"(7)); }' >a.c
 	gcc -m32 -static -nostdlib a.c && { ./a.out || [ $? = 7 ]; } || skip 'there are no 32-bit programs'
 	run -7 cal-instr -o a.cal sh -c './a.out; exit $?'

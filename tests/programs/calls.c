@@ -1,5 +1,5 @@
 // Makes system calls that tracing could disturb. `calls CASE` exits with 0 if they do what they would untraced.
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier)
 #include <errno.h>
 #include <linux/aio_abi.h>
 #include <pthread.h>
@@ -98,7 +98,7 @@ static bool vectors(void)
 	pester(SIGWINCH);
 	for (int i = 0; i < 2 && data == received; i++) {
 		usleep(100000);
-		if (recvmsg(ends[0], &message, MSG_WAITALL) != SIZE || memcmp(sent, received, SIZE))
+		if (recvmsg(ends[0], &message, MSG_WAITALL) != SIZE || memcmp(sent, received, SIZE) != 0)
 			return false;
 	}
 	int status = 0;
@@ -108,11 +108,11 @@ static bool vectors(void)
 
 static bool timeouts(void)
 {
-	struct timespec timeout = { .tv_nsec = TIMEOUT_MS * 1000000 };
+	struct timespec timeout = { .tv_nsec = TIMEOUT_MS * 1000000L };
 	sigset_t none;
 	sigemptyset(&none);
 	socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_usec = TIMEOUT_MS * 1000 },
+	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_usec = TIMEOUT_MS * 1000L },
 		   sizeof(struct timeval));
 	pester(SIGWINCH);
 	double start_ms = clock_ms(CLOCK_MONOTONIC);
