@@ -48,7 +48,7 @@ enum cal_stop_kind {
 	CAL_STOP_BIRTH,
 	CAL_STOP_EXEC,	 // the thread's last program has had its CAL_STOP_END
 	CAL_STOP_SIGNAL, // which has a handler, or is fatal; or the trap that ends a step
-	CAL_STOP_PAUSE,	 // after an interruption, or by job control
+	CAL_STOP_PAUSE,	 // after an interruption; with a signal, by job control, and the thread must stay stopped
 	CAL_STOP_END,
 };
 

@@ -67,7 +67,8 @@ static void add_operand(ZydisEncoderRequest *request, struct cal_operand operand
 		out->mem.base = is_relative(operand) ? ZYDIS_REGISTER_RIP : operand.base;
 		out->mem.index = operand.index;
 		out->mem.scale = operand.scale;
-		out->mem.displacement = example;
+		// With a positive one alone, Zydis would choose a form that does not extend the sign.
+		out->mem.displacement = !out->mem.base && width_of(operand) < 2 ? INT32_MIN : example;
 		out->mem.size = operand.size;
 		request->prefixes |= prefixes[operand.segment];
 	} else {
@@ -88,9 +89,9 @@ static struct cal_shape encode(unsigned mnemonic, const struct cal_operand opera
 	ZydisDecoder decoder;
 	ZydisDecodedInstruction decoded;
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (ZYAN_FAILED(ZydisEncoderEncodeInstruction(&request, shape.bytes, &length)) ||
-	    ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, shape.bytes, length, &decoded)))
-		abort(); // we have asked for an instruction that does not exist
+	bool exists = ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(&request, shape.bytes, &length)) &&
+		      ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, shape.bytes, length, &decoded));
+	assert(exists);
 
 	shape.length = (uint8_t)length;
 	for (size_t i = 0; i < request.operand_count; i++)

@@ -38,14 +38,11 @@ static void check_and_count(struct cal_emitter *emitter, const struct cal_block_
 {
 	const struct cal_instruction *first = block->instructions;
 	size_t size = first[block->count - 1].address + first[block->count - 1].length - first->address;
-	bool keeps_flags = !are_flags_dead(first, block->count);
 	cal_spill_rax(emitter);
-	if (keeps_flags) {
-		cal_emit_flags_to_ax(emitter->code);
-		CAL_EMIT(emitter->code, MOV, CAL_MAILBOX(spilled_flags), CAL_REGISTER(RAX));
-		emitter->point.has_spilled_flags = true;
-		cal_mark(emitter);
-	}
+	cal_emit_flags_to_ax(emitter->code);
+	CAL_EMIT(emitter->code, MOV, CAL_MAILBOX(spilled_flags), CAL_REGISTER(RAX));
+	emitter->point.has_spilled_flags = true;
+	cal_mark(emitter);
 	uint64_t stale =
 		cal_cache_stub(emitter->cache, cal_cache_add_exit(emitter->cache, emitter->zone, CAL_EXIT_STALE,
 								  emitter->point, emitter->code->address));
@@ -57,7 +54,7 @@ static void check_and_count(struct cal_emitter *emitter, const struct cal_block_
 	}
 	if (block->counter)
 		count_through(emitter, block->counter, CAL_NO_REGISTER);
-	if (keeps_flags) {
+	if (!are_flags_dead(first, block->count)) {
 		CAL_EMIT(emitter->code, MOV, CAL_REGISTER(RAX), CAL_MAILBOX(spilled_flags));
 		cal_emit_flags_from_ax(emitter->code);
 	}

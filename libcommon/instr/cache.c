@@ -26,7 +26,8 @@ static void open_zone(struct cal_cache *cache, size_t index, const uint8_t *memo
 		zone->routines[i] = cal_emit_routine(&zone->code, cache->layout->slots_address, i);
 }
 
-static void fill_table(struct cal_cache *cache, uint64_t *table, enum cal_exit_kind kind, struct cal_point point)
+// Returns the stub that ends its chains.
+static uint64_t fill_table(struct cal_cache *cache, uint64_t *table, enum cal_exit_kind kind, struct cal_point point)
 {
 	point.spilled = CAL_RCX;
 	point.spills_to_mailbox = cache->layout->has_small_stacks;
@@ -34,6 +35,7 @@ static void fill_table(struct cal_cache *cache, uint64_t *table, enum cal_exit_k
 		cal_cache_stub(cache, cal_cache_add_exit(cache, cache->zones, kind, point, cache->zones->start));
 	for (size_t i = 0; i < CAL_TABLE_SIZE; i++)
 		table[i] = stub;
+	return stub;
 }
 
 void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, uint8_t *memory, bool has_regions)
@@ -47,6 +49,7 @@ void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, ui
 	cal_array_extend(&cache->exits, 1);
 	cal_array_extend(&cache->heads, 1);
 	cal_array_extend(&cache->doors, 1);
+	cal_array_extend(&cache->guards, 1);
 	cal_array_extend(&cache->runs, 1);
 	cal_array_extend(&cache->sites, 1);
 
@@ -57,9 +60,10 @@ void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, ui
 	cal_layout_parts(layout, parts);
 	for (size_t i = 0; i < CAL_PART_COUNT; i++)
 		cal_cache_watch(cache, parts[i]);
-	fill_table(cache, cache->tables->returns, CAL_EXIT_RETURN, (struct cal_point){ .kind = CAL_POINT_RETURNED });
-	fill_table(cache, cache->tables->arcs, CAL_EXIT_DISPATCH,
-		   (struct cal_point){ .kind = CAL_POINT_DISPATCHED, .has_spilled_rax = true });
+	cache->return_stub = fill_table(cache, cache->tables->returns, CAL_EXIT_RETURN,
+					(struct cal_point){ .kind = CAL_POINT_RETURNED });
+	cache->dispatch_stub = fill_table(cache, cache->tables->arcs, CAL_EXIT_DISPATCH,
+					  (struct cal_point){ .kind = CAL_POINT_DISPATCHED, .has_spilled_rax = true });
 }
 
 void cal_cache_release(struct cal_cache *cache)
@@ -76,6 +80,7 @@ void cal_cache_release(struct cal_cache *cache)
 	free(cache->exits.items);
 	free(cache->heads.items);
 	free(cache->doors.items);
+	free(cache->guards.items);
 	free(cache->runs.items);
 	cal_map_release(&cache->heads_by_key);
 	cal_map_release(&cache->runs_by_page);
@@ -199,9 +204,20 @@ void cal_cache_link(struct cal_cache *cache, uint32_t id, const struct cal_head 
 	redirect(cache, id, entrance);
 }
 
-void cal_cache_add_guard(struct cal_cache *cache, uint32_t run, uint8_t *guard)
+void cal_cache_add_guard(struct cal_cache *cache, uint32_t run, struct cal_guard guard)
 {
-	add_door(cache, run, (struct cal_door){ .guard = guard });
+	add_door(cache, run, (struct cal_door){ .guard = (uint32_t)cache->guards.count });
+	cal_array_push(&cache->guards, guard);
+	__atomic_store_n(guard.table_entry, guard.address, __ATOMIC_RELEASE);
+}
+
+// Only a chain's head can be taken out. Otherwise the whole chain goes, and its guards are made again when needed.
+static void shut_guard(struct cal_cache *cache, const struct cal_guard *guard)
+{
+	uint64_t end = guard->table_entry < cache->tables->arcs ? cache->return_stub : cache->dispatch_stub;
+	*guard->branch = 0;
+	__atomic_store_n(guard->table_entry, *guard->table_entry == guard->address ? guard->successor : end,
+			 __ATOMIC_RELEASE);
 }
 
 void cal_cache_drop_run(struct cal_cache *cache, uint32_t id)
@@ -213,7 +229,7 @@ void cal_cache_drop_run(struct cal_cache *cache, uint32_t id)
 	for (; run->doors; run->doors = cache->doors.items[run->doors].next) {
 		const struct cal_door *door = &cache->doors.items[run->doors];
 		if (door->guard)
-			*door->guard = 0; // it now leads to the next in its chain either way
+			shut_guard(cache, &cache->guards.items[door->guard]);
 		else
 			cal_cache_close(cache, door->exit);
 	}

@@ -14,6 +14,7 @@ enum cal_point_kind {
 	CAL_POINT_BEFORE,     // the instruction at `address` in `block`, or that block's end
 	CAL_POINT_COPY,	      // likewise, and what follows is the program's own bytes
 	CAL_POINT_AT,	      // `address`, with all counts right
+	CAL_POINT_MARKED,     // likewise, but the mark before it has not had its effect
 	CAL_POINT_RETURNED,   // to the address that has just been popped
 	CAL_POINT_DISPATCHED, // to the address in rax, by the mailbox's site, whose arc has not been counted
 };
@@ -70,7 +71,8 @@ enum cal_exit_kind {
 	CAL_EXIT_CALL,
 	CAL_EXIT_RETURN,   // the ends of the tables' chains
 	CAL_EXIT_DISPATCH, //
-	CAL_EXIT_STALE,	   // its run is no longer right
+	CAL_EXIT_STALE,	   // its block has been rewritten
+	CAL_EXIT_TO_CALL,  // to the translation of its block's last instruction, in another run
 	CAL_EXIT_SYSTEM_CALL,
 	CAL_EXIT_MARK,
 	CAL_EXIT_UNSUPPORTED,
@@ -96,9 +98,17 @@ struct cal_head {
 
 #define CAL_CALL_KEY (UINT64_C(1) << 63)
 
-// A way into a run: an exit that leads there, or a guard's short branch.
+// A link in one of the tables' chains.
+struct cal_guard {
+	uint64_t *table_entry;
+	uint64_t address;
+	uint64_t successor;
+	uint8_t *branch; // its distance
+};
+
+// A way into a run: an exit that leads there, or a guard.
 struct cal_door {
-	uint8_t *guard;
+	uint32_t guard;
 	uint32_t exit;
 	uint32_t next;
 };
@@ -116,6 +126,7 @@ struct cal_routine {
 	uint64_t registers_saved;
 	uint64_t flags_saved;
 	uint64_t asked;
+	uint64_t system_call; // an instruction that others may borrow
 	uint64_t end;
 };
 
@@ -139,6 +150,8 @@ struct cal_cache {
 	struct cal_shared_tables *tables;
 	struct cal_zone zones[CAL_ZONE_COUNT];
 	struct cal_shapes shapes;
+	uint64_t return_stub; // the ends of the chains
+	uint64_t dispatch_stub;
 	ZydisDecoder decoder;
 	bool has_regions;
 
@@ -149,6 +162,7 @@ struct cal_cache {
 	CAL_ARRAY(struct cal_exit_branch) exits;
 	CAL_ARRAY(struct cal_head) heads;
 	CAL_ARRAY(struct cal_door) doors;
+	CAL_ARRAY(struct cal_guard) guards;
 	CAL_ARRAY(struct cal_run_of_code) runs;
 	struct cal_map heads_by_key;
 	uint8_t head_hints[CAL_HINT_BITS / 8]; // a bit for the low bits of each key, since most addresses have no head
@@ -192,8 +206,8 @@ uint32_t cal_cache_add_counter(struct cal_cache *cache, struct cal_counter count
 uint64_t cal_cache_stub(struct cal_cache *cache, uint32_t id);
 void cal_cache_close(struct cal_cache *cache, uint32_t exit);
 void cal_cache_link(struct cal_cache *cache, uint32_t id, const struct cal_head *head, uint64_t entrance);
-// The guard is shut when the run is dropped.
-void cal_cache_add_guard(struct cal_cache *cache, uint32_t run, uint8_t *guard);
+// Puts it at the head of its chain, until the run is dropped.
+void cal_cache_add_guard(struct cal_cache *cache, uint32_t run, struct cal_guard guard);
 
 // No thread enters a run once it is dropped, but one may still be on its way through.
 void cal_cache_drop_run(struct cal_cache *cache, uint32_t id);

@@ -31,7 +31,8 @@ static enum cal_flow flow_of_transfer(const ZydisDecodedInstruction *decoded, en
 {
 	bool is_far = decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM ? decoded->raw.modrm.reg & 1
 								   : direct == CAL_RETURNS && decoded->opcode & 8;
-	if (is_far || decoded->operand_width != 64)
+	if (is_far || decoded->operand_width != 64 ||
+	    (decoded->address_width != 64 && decoded->raw.disp.size && decoded->raw.sib.base == CAL_RBP))
 		return CAL_UNSUPPORTED;
 	return decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM ? indirect : direct;
 }
@@ -78,7 +79,9 @@ static enum cal_flow flow_of(const ZydisDecodedInstruction *decoded, const uint8
 	case ZYDIS_MNEMONIC_WRGSBASE:
 		return CAL_UNSUPPORTED;
 	default:
-		return decoded->raw.imm->is_relative ? CAL_BRANCHES : CAL_FLOWS_ON;
+		if (!decoded->raw.imm->is_relative)
+			return CAL_FLOWS_ON;
+		return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY ? CAL_BRANCHES : CAL_UNSUPPORTED;
 	}
 }
 
@@ -211,7 +214,8 @@ bool cal_decode(const ZydisDecoder *decoder, struct cal_bytes code, uint64_t add
 	out->length = decoded.length;
 	out->flag_use = (uint8_t)flag_use_of(decoded.mnemonic);
 	unsigned replaced = replaced_register(&decoded, is_relative);
-	out->replaced_register = (uint8_t)(replaced == CAL_RSP ? CAL_NO_REGISTER : replaced);
+	// A signal handler may unwind the stack by either of these two.
+	out->replaced_register = (uint8_t)(replaced == CAL_RSP || replaced == CAL_RBP ? CAL_NO_REGISTER : replaced);
 	if (is_relative) {
 		out->target = address + decoded.length + (uint64_t)decoded.raw.disp.value;
 		out->displacement_offset = decoded.raw.disp.offset;

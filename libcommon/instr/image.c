@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,7 +20,8 @@ enum {
 	// Under a limit on its address space, the program keeps nine tenths.
 	LIMIT_PER_ZONE = 32,
 	LIMIT_PER_SLOT = 1024,
-	LIMITED_SLOTS = 32
+	LIMITED_SLOTS = 32,
+	LIMIT_PER_FILE = 8 // a limit on the size of files counts for this many times as much
 };
 
 static uint64_t whole_megabytes(uint64_t size)
@@ -31,13 +33,15 @@ static uint64_t whole_megabytes(uint64_t size)
 static struct cal_layout plan_layout(pid_t pid)
 {
 	struct cal_layout layout = { .zone_size = 512 * MEGABYTE, .slot_size = 64 * MEGABYTE, .slot_count = 4096 };
-	struct rlimit limit;
-	if (!prlimit(pid, RLIMIT_AS, NULL, &limit) && limit.rlim_cur != RLIM_INFINITY) {
-		layout.zone_size = CAL_MIN(layout.zone_size, whole_megabytes(limit.rlim_cur / LIMIT_PER_ZONE));
-		layout.slot_size = CAL_MIN(layout.slot_size, whole_megabytes(limit.rlim_cur / LIMIT_PER_SLOT));
-		layout.slot_count =
-			CAL_MIN(layout.slot_count, CAL_MAX(limit.rlim_cur / LIMITED_SLOTS / layout.slot_size, 3));
-	}
+	struct rlimit addresses = { RLIM_INFINITY, RLIM_INFINITY };
+	struct rlimit file = addresses;
+	prlimit(pid, RLIMIT_AS, NULL, &addresses);
+	getrlimit(RLIMIT_FSIZE, &file);
+	uint64_t limit =
+		CAL_MIN(addresses.rlim_cur, CAL_MIN(file.rlim_cur, RLIM_INFINITY / LIMIT_PER_FILE) * LIMIT_PER_FILE);
+	layout.zone_size = CAL_MIN(layout.zone_size, whole_megabytes(limit / LIMIT_PER_ZONE));
+	layout.slot_size = CAL_MIN(layout.slot_size, whole_megabytes(limit / LIMIT_PER_SLOT));
+	layout.slot_count = CAL_MIN(layout.slot_count, CAL_MAX(limit / LIMITED_SLOTS / layout.slot_size, 3));
 	CAL_AUTO_FREE char *path = cal_format("/proc/%d/exe", pid);
 	CAL_AUTO(cal_elf) elf = NULL;
 	cal_error_free(cal_elf_open(path, &elf));
@@ -173,9 +177,12 @@ void cal_image_unmap(const struct cal_image *image, pid_t tid)
 	cal_layout_parts(&image->layout, parts);
 	if (!cal_injection_begin(&injection, tid, -1, false))
 		return;
-	for (const struct cal_range *part = parts; part < parts + CAL_PART_COUNT; part++)
-		cal_inject(&injection, SYS_munmap, (uint64_t[6]){ part->start, part->end - part->start });
+	injection.code_address = image->cache.zones->routines->system_call;
+	for (size_t i = CAL_PART_COUNT; i--;) // that zone goes last
+		cal_inject(&injection, SYS_munmap, (uint64_t[6]){ parts[i].start, parts[i].end - parts[i].start });
 	cal_injection_end(&injection);
+	if ((int64_t)injection.registers.orig_rax >= 0) // its own call is restarted only if something is pending
+		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
 }
 
 bool cal_image_overlaps(const struct cal_image *image, struct cal_range range)

@@ -17,7 +17,6 @@ struct cal_slot {
 struct cal_refusal {
 	const char *reason; // or NULL
 	bool must_be_untraced;
-	bool needs_our_memory;
 };
 
 struct cal_guest {
@@ -69,6 +68,11 @@ static inline uint64_t cal_slot_address(const struct cal_image *image, struct ca
 	return image->layout.slots_address + slot.index * image->layout.slot_size;
 }
 
+static inline bool cal_must_switch_slots(const struct cal_guest *guest)
+{
+	return guest->image->cache.has_regions && guest->is_counting != (guest->region_depth > 0);
+}
+
 // Puts the shared memory into a stopped process, whose one thread has just executed a program, or, with `parent`, has
 // just been forked. The thread's registers are kept. NULL if that fails, with *reason set: to "" if the thread
 // has been killed.
@@ -76,7 +80,7 @@ struct cal_image *cal_image_new(pid_t pid, const struct cal_image *parent, struc
 				const char **reason);
 void cal_image_free(struct cal_image *image);
 
-// Takes it out again, by a stopped thread that is about to make a system call in its own code.
+// Takes it out again, by a thread that an interruption has stopped.
 void cal_image_unmap(const struct cal_image *image, pid_t tid);
 // Whether the range holds any of it.
 bool cal_image_overlaps(const struct cal_image *image, struct cal_range range);

@@ -19,8 +19,8 @@ struct cal_injection {
 	bool was_stopped;
 };
 
-// With `memory_file`, the thread is alone in its process, and borrows some of its code; with -1, it is before a system
-// call instruction. `is_in_call` says that it has stopped within one.
+// With `memory_file`, the thread is alone in its process, and borrows some of its code; with -1, the caller sets
+// `code_address` to a system call instruction. `is_in_call` says that it has stopped within one.
 bool cal_injection_begin(struct cal_injection *injection, pid_t tid, int memory_file, bool is_in_call);
 // Returns what the kernel does: a result, or a negative error.
 int64_t cal_inject(struct cal_injection *injection, long number, const uint64_t arguments[static 6]);

@@ -6,6 +6,24 @@
 #include "harvest.h"
 #include "system_calls.h"
 
+// See formats/control.md.
+enum {
+	MARK_SIGNATURE = 0xa1c001,
+	ENTERS_REGION = 16,
+	LEAVES_REGION = 17
+};
+
+bool cal_is_mark(const struct user_regs_struct *registers)
+{
+	return (uint32_t)registers->rax >> 8 == MARK_SIGNATURE;
+}
+
+static void finish_mark(struct cal_guest *guest, uint8_t code)
+{
+	guest->region_depth += code == ENTERS_REGION;
+	guest->region_depth -= code == LEAVES_REGION && guest->region_depth;
+}
+
 unsigned long long *cal_register_in(struct user_regs_struct *registers, unsigned number)
 {
 #define AT(name) offsetof(struct user_regs_struct, name)
@@ -131,6 +149,8 @@ void cal_recover(struct cal_guest *guest, struct user_regs_struct *registers)
 	if (point.kind == CAL_POINT_RETURNED)
 		address = finish_return(guest, registers->rsp);
 
+	if (point.kind == CAL_POINT_MARKED && cal_is_mark(registers))
+		finish_mark(guest, (uint8_t)registers->rax);
 	if (point.kind <= CAL_POINT_COPY) {
 		cal_count_partial_block(guest, point);
 		if (cache->blocks.items[point.block].flow == CAL_CALLS_KERNEL && registers->rax == SYS_rt_sigreturn)

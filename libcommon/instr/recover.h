@@ -14,3 +14,6 @@ void cal_recover(struct cal_guest *guest, struct user_regs_struct *registers);
 
 // Whether the instruction there is one of ours that may touch memory that is not aligned.
 bool cal_is_own_access(struct cal_cache *cache, uint64_t address);
+
+// For an instruction that may be a mark of caliper_control.h: whether it is.
+bool cal_is_mark(const struct user_regs_struct *registers);

@@ -44,23 +44,25 @@ static uint64_t emit_filter(struct cal_assembler *code)
 	return passes;
 }
 
-// On the word at rdi.
-static void emit_futex(struct cal_assembler *code, int operation, int value)
+// On the word at rdi. Returns the address of the system call.
+static uint64_t emit_futex(struct cal_assembler *code, int operation, int value)
 {
 	CAL_EMIT(code, MOV, CAL_REGISTER(EAX), cal_number(SYS_futex));
 	CAL_EMIT(code, MOV, CAL_REGISTER(ESI), cal_number(operation));
 	CAL_EMIT(code, MOV, CAL_REGISTER(EDX), cal_number(value));
 	CAL_EMIT(code, XOR, CAL_REGISTER(R10D), CAL_REGISTER(R10D));
+	uint64_t address = code->address;
 	CAL_EMIT(code, SYSCALL);
+	return address;
 }
 
-static void emit_wait(struct cal_assembler *code, uint64_t lobby_address)
+static void emit_wait(struct cal_assembler *code, uint64_t lobby_address, struct cal_routine *routine)
 {
 	CAL_EMIT(code, MOV, CAL_REGISTER(RDI), cal_number((int64_t)lobby_address));
 	cal_assemble(code, CAL_LOCKED + ZYDIS_MNEMONIC_INC, LOBBY(bell), CAL_NOTHING);
 	CAL_EMIT(code, CMP, LOBBY(is_asleep), cal_number(0));
 	uint64_t is_awake = cal_emit_skip(code, ZYDIS_MNEMONIC_JZ);
-	emit_futex(code, FUTEX_WAKE, 1);
+	routine->system_call = emit_futex(code, FUTEX_WAKE, 1);
 	cal_land(code, is_awake);
 
 	CAL_EMIT(code, MOV, CAL_REGISTER(EDX), LOBBY(patience));
@@ -97,7 +99,7 @@ struct cal_routine cal_emit_routine(struct cal_assembler *code, uint64_t lobby_a
 	uint64_t passes = is_for_calls ? emit_filter(code) : 0;
 	CAL_EMIT(code, MOV, CAL_MAILBOX(state), cal_number(CAL_ASKED));
 	routine.asked = code->address;
-	emit_wait(code, lobby_address);
+	emit_wait(code, lobby_address, &routine);
 	if (passes)
 		cal_redirect(code, passes, code->address);
 

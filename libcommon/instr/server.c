@@ -18,27 +18,12 @@ enum {
 	MIN_PATIENCE = 64, // enough to find out that we have a CPU of our own again
 	MAX_PATIENCE = 4096,
 	SYSTEM_CALL_SIZE = 2,
-	SERVER_STACK_SIZE = 256 << 10,
-	// See formats/control.md.
-	MARK_SIGNATURE = 0xa1c001,
-	ENTERS_REGION = 16,
-	LEAVES_REGION = 17
+	SERVER_STACK_SIZE = 256 << 10
 };
 
 static void futex(_Atomic uint32_t *word, int operation, uint32_t value)
 {
 	syscall(SYS_futex, word, operation, value, NULL);
-}
-
-// Returns false if the instruction was not one.
-static bool pass_mark(struct cal_guest *guest, uint32_t mark)
-{
-	if (mark >> 8 != MARK_SIGNATURE)
-		return false;
-	guest->region_depth += (uint8_t)mark == ENTERS_REGION;
-	guest->region_depth -= (uint8_t)mark == LEAVES_REGION && guest->region_depth;
-	guest->is_held = guest->is_counting != (guest->region_depth > 0);
-	return true;
 }
 
 // Returns where the thread is to go on.
@@ -51,12 +36,12 @@ static uint64_t follow_exit(struct cal_guest *guest, uint32_t id, struct user_re
 	struct cal_exit_branch exit = cache->exits.items[id];
 	registers->rip = cal_cache_stub(cache, id);
 	cal_recover(guest, registers);
-	if (exit.kind == CAL_EXIT_STALE)
+	if (exit.kind == CAL_EXIT_STALE || exit.kind == CAL_EXIT_TO_CALL)
 		cal_cache_drop_run(cache, exit.run);
 	else if (exit.kind == CAL_EXIT_UNSUPPORTED)
 		guest->refusal.reason = "it ran an instruction that is unknown, uses the gs register or changes modes";
-	bool is_link = exit.kind <= CAL_EXIT_CALL ||
-		       (exit.kind == CAL_EXIT_MARK && !pass_mark(guest, (uint32_t)registers->rax));
+	bool is_link = exit.kind <= CAL_EXIT_CALL || (exit.kind == CAL_EXIT_MARK && !cal_is_mark(registers));
+	guest->is_held = cal_must_switch_slots(guest);
 	if (guest->refusal.reason || guest->is_held)
 		return registers->rip;
 

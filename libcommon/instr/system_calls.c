@@ -14,8 +14,12 @@
 #include "cal/program.h"
 #include "code.h"
 
+#define LOW_HEAP_LIMIT (UINT64_C(1) << 40)
+
 enum {
 	PAGE_MASK_BITS = 4095,
+	DISCARD_LOCKED = 24,	     // MADV_DONTNEED_LOCKED, since Linux 5.18
+	DISPATCH_CALLS = 59,	     // PR_SET_SYSCALL_USER_DISPATCH, since Linux 5.11
 	ENABLE_SHADOW_STACK = 0x5001 // ARCH_SHSTK_ENABLE, since Linux 6.6
 };
 
@@ -23,8 +27,7 @@ static void change_range(struct cal_guest *guest, uint64_t start, uint64_t size)
 {
 	struct cal_range range = { start, (start + size + PAGE_MASK_BITS) & ~(uint64_t)PAGE_MASK_BITS };
 	if (cal_image_overlaps(guest->image, range))
-		guest->refusal = (struct cal_refusal){ "it took addresses that the translator was using",
-						       .needs_our_memory = true };
+		guest->refusal.reason = "it took addresses that the translator was using";
 	else
 		cal_code_forget(guest, range);
 }
@@ -49,9 +52,9 @@ static void on_signal_return(struct cal_guest *guest, uint64_t stack_pointer)
 static void on_clone(struct cal_guest *guest, uint64_t flags)
 {
 	if (flags & (CLONE_UNTRACED | CLONE_PARENT))
-		guest->refusal =
-			(struct cal_refusal){ "it started a task that cannot be followed, as LeakSanitizer does",
-					      .must_be_untraced = true };
+		guest->refusal = (struct cal_refusal){ "it started a task that cannot be followed, as LeakSanitizer "
+						       "does unless ASAN_OPTIONS has detect_leaks=0",
+						       .must_be_untraced = true };
 }
 
 static void on_execute(struct cal_guest *guest, int directory, uint64_t name_address)
@@ -71,7 +74,7 @@ static void on_limit(struct cal_guest *guest, uint64_t resource, uint64_t limit_
 {
 	if ((int)resource == RLIMIT_AS && limit_address &&
 	    cal_image_read_word(guest->image, limit_address) != RLIM_INFINITY)
-		guest->refusal = (struct cal_refusal){ "it limited its own address space", .needs_our_memory = true };
+		guest->refusal.reason = "it limited its own address space";
 }
 
 // Our own calls, there or in its children, might be fatal.
@@ -85,10 +88,11 @@ void cal_set_call_filters(uint8_t filters[static CAL_TABLE_SIZE])
 {
 	static const int always[] = { SYS_mremap,    SYS_rt_sigreturn, SYS_rseq,    SYS_arch_prctl, SYS_ptrace,
 				      SYS_clone,     SYS_clone3,       SYS_execve,  SYS_execveat,   SYS_setrlimit,
-				      SYS_prlimit64, SYS_mlockall,     SYS_seccomp, SYS_prctl };
+				      SYS_prlimit64, SYS_mlockall,     SYS_seccomp, SYS_prctl,	    SYS_brk };
 	for (size_t i = 0; i < CAL_COUNT(always); i++)
 		filters[always[i]] = CAL_ALWAYS_ASK;
-	filters[SYS_munmap] = filters[SYS_mprotect] = filters[SYS_pkey_mprotect] = CAL_ASK_IF_WATCHED;
+	filters[SYS_munmap] = filters[SYS_madvise] = filters[SYS_mprotect] = filters[SYS_pkey_mprotect] =
+		CAL_ASK_IF_WATCHED;
 	filters[SYS_mmap] = CAL_ASK_IF_FIXED;
 }
 
@@ -102,6 +106,14 @@ bool cal_prepare_system_call(struct cal_guest *guest, struct user_regs_struct *r
 	case SYS_mprotect:
 	case SYS_pkey_mprotect:
 		change_range(guest, arguments[0], arguments[1]);
+		break;
+	case SYS_madvise:
+		if (arguments[2] == MADV_DONTNEED || arguments[2] == MADV_FREE || arguments[2] == DISCARD_LOCKED)
+			change_range(guest, arguments[0], arguments[1]);
+		break;
+	case SYS_brk: // that of a program at a low address grows toward the tables
+		if (arguments[0] >= CAL_TABLES_ADDRESS - PAGE_MASK_BITS - 1 && arguments[0] < LOW_HEAP_LIMIT)
+			change_range(guest, CAL_TABLES_ADDRESS, 1);
 		break;
 	case SYS_mremap:
 		on_remap(guest, arguments);
@@ -139,13 +151,16 @@ bool cal_prepare_system_call(struct cal_guest *guest, struct user_regs_struct *r
 		on_limit(guest, arguments[1], !first || first == guest->pid ? arguments[2] : 0);
 		break;
 	case SYS_mlockall:
-		guest->refusal = (struct cal_refusal){ "it locked all its memory", .needs_our_memory = true };
+		guest->refusal.reason = "it locked all its memory";
 		break;
 	case SYS_seccomp:
 		on_filter(guest,
 			  first == SECCOMP_SET_MODE_STRICT || (first == SECCOMP_SET_MODE_FILTER && arguments[2]));
 		break;
 	case SYS_prctl:
+		if (first == DISPATCH_CALLS)
+			guest->refusal.reason = "it dispatches its own system calls";
+
 		on_filter(guest, first == PR_SET_SECCOMP && (arguments[1] == SECCOMP_MODE_STRICT || arguments[2]));
 		break;
 	default:

@@ -36,7 +36,7 @@ void cal_emit_indirect(struct cal_emitter *emitter, const struct cal_instruction
 	struct cal_cache *cache = emitter->cache;
 	size_t id = cache->sites.count;
 	cal_array_push(&cache->sites, site);
-	cache->tables->arcs[id + CAL_TABLE_SIZE - 1] = cache->tables->arcs[0]; // which no site uses
+	cache->tables->arcs[id + CAL_TABLE_SIZE - 1] = cache->dispatch_stub;
 
 	cal_spill(emitter, CAL_RCX);
 	cal_spill_rax(emitter);
@@ -72,7 +72,8 @@ void cal_emit_return(struct cal_emitter *emitter, const struct cal_instruction *
 	cal_spill(emitter, CAL_RCX);
 	CAL_EMIT(emitter->code, MOVZX, CAL_REGISTER(ECX), cal_memory(2, CAL_RSP, 0));
 	CAL_EMIT(emitter->code, PUSH, cal_indexed(CAL_TABLE(returns[0]), CAL_RCX, sizeof(uint64_t)));
-	set_pushed(emitter, has_popped + 1, 2);
+	emitter->point.kind = CAL_POINT_RETURNED; // there is no way back: an unwinder may need the word that has gone
+	set_pushed(emitter, 2, 2);
 	CAL_EMIT(emitter->code, RET, cal_number(sizeof(uint64_t)));
 }
 
@@ -80,16 +81,17 @@ void cal_emit_return(struct cal_emitter *emitter, const struct cal_instruction *
 static void emit_guard(struct cal_emitter *emitter, struct cal_entrance *entrance)
 {
 	uint64_t passes = cal_emit_skip(emitter->code, ZYDIS_MNEMONIC_JRCXZ);
-	cal_emit_jump(emitter->code, *entrance->table_entry);
+	entrance->guard.successor = *entrance->guard.table_entry;
+	cal_emit_jump(emitter->code, entrance->guard.successor);
 	cal_land(emitter->code, passes);
-	entrance->guard = cal_local(emitter->code, passes - 1);
+	entrance->guard.branch = cal_local(emitter->code, passes - 1);
 }
 
 static void emit_return_entrance(struct cal_emitter *emitter, struct cal_entrance *entrance,
 				 const struct cal_head *head)
 {
 	uint64_t address = head->key;
-	entrance->table_entry = &emitter->cache->tables->returns[(uint16_t)address];
+	entrance->guard.table_entry = &emitter->cache->tables->returns[(uint16_t)address];
 	cal_mark_afresh(emitter, CAL_POINT_RETURNED, address);
 	emitter->point.spilled = CAL_RCX;
 	cal_mark(emitter);
@@ -111,7 +113,7 @@ static void emit_site_entrance(struct cal_emitter *emitter, struct cal_entrance 
 {
 	struct cal_cache *cache = emitter->cache;
 	struct cal_site site = cache->sites.items[entrance->site];
-	entrance->table_entry = &cache->tables->arcs[entrance->site + (uint16_t)head->key];
+	entrance->guard.table_entry = &cache->tables->arcs[entrance->site + (uint16_t)head->key];
 	cal_mark_afresh(emitter, CAL_POINT_DISPATCHED, head->key);
 	emitter->point.spilled = CAL_RCX;
 	emitter->point.has_spilled_rax = true;
@@ -134,7 +136,7 @@ static void emit_site_entrance(struct cal_emitter *emitter, struct cal_entrance 
 
 void cal_emit_entrance(struct cal_emitter *emitter, struct cal_entrance *entrance, const struct cal_head *head)
 {
-	entrance->address = emitter->code->address;
+	entrance->guard.address = emitter->code->address;
 	if (entrance->kind == CAL_BY_RETURN || entrance->kind == CAL_BY_STRAY_RETURN)
 		emit_return_entrance(emitter, entrance, head);
 	else if (entrance->kind == CAL_BY_SITE)
@@ -152,8 +154,6 @@ void cal_emit_entrance(struct cal_emitter *emitter, struct cal_entrance *entranc
 
 void cal_entrance_open(struct cal_cache *cache, const struct cal_entrance *entrance, uint32_t run)
 {
-	if (!entrance->table_entry)
-		return;
-	cal_cache_add_guard(cache, run, entrance->guard);
-	__atomic_store_n(entrance->table_entry, entrance->address, __ATOMIC_RELEASE);
+	if (entrance->guard.table_entry)
+		cal_cache_add_guard(cache, run, entrance->guard);
 }

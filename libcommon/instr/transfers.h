@@ -25,10 +25,8 @@ struct cal_entrance {
 	uint32_t site;
 
 	// Once it has been written.
-	uint64_t call_address; // or 0
-	uint64_t address;
-	uint64_t *table_entry; // or NULL
-	uint8_t *guard;
+	uint64_t call_address;	// or 0
+	struct cal_guard guard; // if it has a table entry
 };
 
 // What follows must be the head's code. Only the head's key, place and `is_counted` are needed.

@@ -152,7 +152,7 @@ static bool emit_call(struct translation *translation, const struct cal_instruct
 {
 	struct cal_emitter *emitter = &translation->emitter;
 	if (shared_call(translation, call)) {
-		cal_emit_exit(emitter, ZYDIS_MNEMONIC_JMP, CAL_EXIT_STALE, emitter->point);
+		cal_emit_exit(emitter, ZYDIS_MNEMONIC_JMP, CAL_EXIT_TO_CALL, emitter->point);
 		return false;
 	}
 	if (!translation->source->is_writable)
@@ -190,7 +190,8 @@ static bool emit_ending(struct translation *translation, const struct cal_instru
 		emit_system_call(emitter, last->address + last->length);
 		return true;
 	case CAL_MAY_MARK:
-		cal_emit_exit(emitter, ZYDIS_MNEMONIC_JMP, CAL_EXIT_MARK, cal_point_at(last->address + last->length));
+		cal_mark_afresh(emitter, CAL_POINT_MARKED, last->address + last->length);
+		cal_emit_exit(emitter, ZYDIS_MNEMONIC_JMP, CAL_EXIT_MARK, emitter->point);
 		return false;
 	default:
 		return true;
@@ -263,8 +264,8 @@ static void connect_exit(struct cal_cache *cache, uint32_t id)
 {
 	const struct cal_exit_branch *exit = &cache->exits.items[id];
 	const struct cal_head *head = NULL;
-	if (exit->kind == CAL_EXIT_JUMP || exit->kind == CAL_EXIT_CALL || exit->kind == CAL_EXIT_STALE)
-		head = cal_cache_head(cache, exit->point.address | (exit->kind == CAL_EXIT_STALE ? CAL_CALL_KEY : 0));
+	if (exit->kind == CAL_EXIT_JUMP || exit->kind == CAL_EXIT_CALL || exit->kind == CAL_EXIT_TO_CALL)
+		head = cal_cache_head(cache, exit->point.address | (exit->kind == CAL_EXIT_TO_CALL ? CAL_CALL_KEY : 0));
 	uint64_t entrance = !head ? 0 : exit->kind == CAL_EXIT_CALL ? head->call_entrance : head->entrance;
 	if (entrance)
 		cal_cache_link(cache, id, head, entrance);
@@ -293,7 +294,7 @@ struct cal_head *cal_translate(struct cal_cache *cache, const struct cal_source_
 	cal_cache_add_head(cache, head_at(&translation, source->address))->call_entrance = entrance->call_address;
 	emit_run(&translation);
 	for (size_t id = first_exit; id < cache->exits.count; id++)
-		if (!cache->exits.items[id].stub) // which a block's check goes to by itself
+		if (cache->exits.items[id].kind != CAL_EXIT_STALE) // a check goes straight to its stub
 			connect_exit(cache, (uint32_t)id);
 	struct cal_head *head = cal_cache_head(cache, source->address);
 	for (size_t i = 0; i < translation.entrance_count; i++)

@@ -10,6 +10,7 @@
 
 enum {
 	CODE_SEGMENT_64 = 0x33,
+	POP_FLAGS = 0x9d,	  // the instruction
 	ALIGNMENT_CHECK = 1 << 18 // in the flags
 };
 
@@ -137,14 +138,15 @@ static bool is_wanted(const struct cal_translator *translator, const struct cal_
 	return true;
 }
 
-// The registers are the program's own. Like all below, it gives up the image's lock.
+// The registers are the program's own. If the thread `can_run` for us, the last one takes our memory out. Like all
+// below, it gives up the image's lock.
 static enum cal_custody go_native(struct cal_translator *translator, struct cal_guest *guest,
-				  struct user_regs_struct *registers)
+				  struct user_regs_struct *registers, bool can_run)
 {
 	bool must_be_untraced = process_of(translator, guest->pid)->refusal.must_be_untraced;
 	registers->gs_base = 0;
 	ptrace(PTRACE_SETREGS, guest->tid, NULL, registers);
-	if (guest->refusal.needs_our_memory && guest->image->guests.count == 1)
+	if (can_run && guest->slot.index && guest->image->guests.count == 1)
 		cal_image_unmap(guest->image, guest->tid);
 	dismiss(translator, guest);
 	return must_be_untraced ? CAL_RELEASED : CAL_NATIVE;
@@ -172,7 +174,7 @@ static enum cal_custody stay(const struct cal_guest *guest)
 static enum cal_custody go_on(struct cal_translator *translator, struct cal_guest *guest,
 			      struct user_regs_struct *registers, bool is_entry)
 {
-	if (translator->host.has_regions && guest->is_counting != (guest->region_depth > 0))
+	if (cal_must_switch_slots(guest))
 		switch_slots(guest);
 	heed_refusal(translator, guest);
 	const struct cal_head *head = must_leave(translator, guest)
@@ -180,7 +182,7 @@ static enum cal_custody go_on(struct cal_translator *translator, struct cal_gues
 					      : cal_code_enter(guest, registers->rip, (struct cal_entrance){ 0 });
 	heed_refusal(translator, guest);
 	if (must_leave(translator, guest))
-		return go_native(translator, guest, registers);
+		return go_native(translator, guest, registers, false);
 	if (head && head->is_counted && is_entry)
 		cal_count_arc(guest, 0, head->place, true);
 	registers->rip = head ? head->entrance : registers->rip;
@@ -282,22 +284,28 @@ static enum cal_custody on_signal(struct cal_translator *translator, struct cal_
 		memcpy(&info.si_addr, &registers->rip, sizeof(info.si_addr));
 		ptrace(PTRACE_SETSIGINFO, guest->tid, NULL, &info);
 	}
+	if (stop->signal == SIGTRAP && info.si_code == TRAP_TRACE) {
+		guest->refusal.reason = "it single-steps itself";
+		if ((uint8_t)cal_image_read_word(guest->image, registers->rip - 1) == POP_FLAGS)
+			stop->signal = 0; // it has only stepped over an instruction of ours
+	}
 	heed_refusal(translator, guest);
 	if (must_leave(translator, guest))
-		return go_native(translator, guest, registers);
+		return go_native(translator, guest, registers, false);
 	ptrace(PTRACE_SETREGS, guest->tid, NULL, registers);
 	guest->is_stepping = true;
 	return stay(guest);
 }
 
 static enum cal_custody on_pause(struct cal_translator *translator, struct cal_guest *guest,
-				 struct user_regs_struct *registers)
+				 const struct cal_stop *stop, struct user_regs_struct *registers)
 {
 	heed_refusal(translator, guest);
 	if (!is_wanted(translator, guest) || guest->is_stepping)
 		return stay(guest);
 	cal_recover(guest, registers);
-	return go_on(translator, guest, registers, false);
+	return must_leave(translator, guest) ? go_native(translator, guest, registers, !stop->signal)
+					     : go_on(translator, guest, registers, false);
 }
 
 static enum cal_custody on_end(struct cal_translator *translator, struct cal_guest *guest, const struct cal_stop *stop)
@@ -324,7 +332,7 @@ static enum cal_custody serve(struct cal_translator *translator, struct cal_stop
 	if (stop->kind == CAL_STOP_END)
 		return on_end(translator, guest, stop);
 	return stop->kind == CAL_STOP_SIGNAL ? on_signal(translator, guest, stop, &registers)
-					     : on_pause(translator, guest, &registers);
+					     : on_pause(translator, guest, stop, &registers);
 }
 
 static void work(struct cal_translator *translator, struct cal_numbers *tids)

@@ -212,6 +212,8 @@ struct cal_error *cal_collector_finish(struct cal_collector *collector, const st
 	ending.lost_samples = end->losses.samples;
 	ending.lost_records = end->losses.records;
 	ending.throttles = end->losses.throttles;
+	if (collector->exact && collector->tasks.processes.count && ending.outcome != CAL_STILL_RUNNING && !end->remark)
+		cal_journal_note(journal, CAL_UNCOUNTED, "processes that outlived the program went on in native code");
 	cal_states_finish(&collector->states, journal->start_ns + ending.wall_ns);
 	cal_tasks_finish(&collector->tasks, &ending);
 	cal_counts_finish(collector->counts, end->cpu_ns);
@@ -226,7 +228,7 @@ struct cal_error *cal_collector_finish(struct cal_collector *collector, const st
 				: "; or those that did "
 				  "could not call us, for want of a descriptor or from another network namespace");
 	if (end->remark)
-		cal_journal_note(journal, CAL_REMARK, "%s", end->remark);
+		cal_journal_note(journal, collector->exact ? CAL_UNCOUNTED : CAL_REMARK, "%s", end->remark);
 	if (end->losses.damage)
 		cal_journal_note(journal, CAL_DAMAGE, "%s", end->losses.damage->message);
 	end_frame(collector, true);

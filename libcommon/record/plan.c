@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "cal/file.h"
 #include "cal/text.h"
 #include "periods.h"
 
@@ -247,8 +248,12 @@ static struct cal_error *plan_exact_counts(const struct cal_record_settings *set
 		return cal_fail_usage("%s has no exact counts; try 'cal-record -m %s'", name, name);
 	if (!settings->instrumentation.translator)
 		return cal_fail_usage("%s counts exactly; try 'cal-instr -m %s -- PROGRAM'", name, name);
+	if (plan->measurement->has_duration && !plan->measurement->duration_ns)
+		return cal_fail_usage("--duration: nothing can be counted in no time");
+	if (cal_read_number("/proc/self/stat", 0) != getpid())
+		return cal_fail("/proc is missing, or is that of another PID namespace; give unshare --mount-proc");
 	plan->instrumentation = &settings->instrumentation;
-	return check_settings(plan->measurement);
+	return NULL;
 }
 
 struct cal_error *cal_plan_make(const struct cal_record_settings *settings, struct cal_plan *out)

@@ -124,11 +124,30 @@ static bool has_failed(const struct cal_tracer *tracer, const struct cal_tracee 
 	return tracee->tid == ((int)last == number ? (pid_t)(last >> 32) : tracee->pid);
 }
 
+// A new thread needs its parent's translation, which must still be there.
+static void await_birth(struct cal_tracer *tracer, pid_t tid)
+{
+	int status = 0;
+	if (!cal_map_get(&tracer->tracees, (uint64_t)tid) && waitpid(tid, &status, __WALL) == tid)
+		cal_tracer_serve(tracer, tid, status);
+}
+
+// A thread that is killed as it starts another tells of that only by its registers.
+static void await_last_birth(struct cal_tracer *tracer, const struct user_regs_struct *registers)
+{
+	uint64_t call = registers->orig_rax;
+	if ((call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork) &&
+	    (pid_t)registers->rax > 0)
+		await_birth(tracer, (pid_t)registers->rax);
+}
+
 static void on_exit_stop(struct cal_tracer *tracer, struct cal_tracee *tracee, int status)
 {
 	struct user_regs_struct registers;
 	struct cal_kernel_record record = cal_tracee_record(tracee, CAL_RECORD_FAILURE);
 	bool has_registers = !ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers);
+	if (has_registers && tracee->custody)
+		await_last_birth(tracer, &registers);
 	cal_tracer_update_name(tracer, tracee);
 	translate(tracer, tracee,
 		  (struct cal_stop){ .kind = CAL_STOP_END, .registers = has_registers ? &registers : NULL });
@@ -343,7 +362,7 @@ static void on_suspension(struct cal_tracer *tracer, struct cal_tracee *tracee, 
 	give_up_mending(tracer, tracee);
 	cal_tracee_keep_result(tracee);
 	if (was_asked)
-		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE });
+		translate(tracer, tracee, (struct cal_stop){ .kind = CAL_STOP_PAUSE, .signal = SIGSTOP });
 	ptrace(tracee->custody == CAL_RELEASED ? PTRACE_DETACH : PTRACE_LISTEN, tracee->tid, NULL, NULL);
 }
 
@@ -352,14 +371,6 @@ static void sample_stopped(struct cal_tracer *tracer, struct cal_tracee *tracee)
 	struct user_regs_struct registers;
 	if (!ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
 		cal_poller_sample(&tracer->poller, tracee, &registers);
-}
-
-// A new thread needs its parent's translation, which must still be there.
-static void await_birth(struct cal_tracer *tracer, pid_t tid)
-{
-	int status = 0;
-	if (!cal_map_get(&tracer->tracees, (uint64_t)tid) && waitpid(tid, &status, __WALL) == tid)
-		cal_tracer_serve(tracer, tid, status);
 }
 
 static void on_release(struct cal_tracer *tracer, struct cal_tracee *tracee)

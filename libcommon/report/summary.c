@@ -419,6 +419,17 @@ static void warn_of_conditions(const struct summary *summary)
 		    join(&processors));
 }
 
+static void warn_of_partial_metrics(const struct summary *summary)
+{
+	size_t run_count = summary->analysis->runs[summary->side].count;
+	cal_array_each(metric, &summary->analysis->code_metrics) {
+		double count = metric->run_counts[summary->side];
+		if (cal_metric_at(summary->tables, metric->id)->nature == CAL_EXACT && count > 0 &&
+		    count < (double)run_count)
+			say(summary, "Mixed", "only %.0f of the %zu runs counted %s", count, run_count, metric->name);
+	}
+}
+
 static void warn_of_hidden_metrics(const struct summary *summary)
 {
 	cal_array_each(series, &summary->analysis->profile->series) {
@@ -507,6 +518,7 @@ void cal_build_summary(struct cal_analysis *analysis, bool has_warnings_only, st
 			warn_of_conditions(&summary);
 		}
 		warn_of_hidden_metrics(&summary);
+		warn_of_partial_metrics(&summary);
 		if (main)
 			warn_of_code(&summary, main, has_warnings_only);
 	}

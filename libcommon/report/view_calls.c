@@ -56,7 +56,8 @@ static void put_counted_call(struct cal_analysis *analysis, const struct cal_lab
 static void note_flatness(const struct cal_analysis *analysis, struct cal_view_table *table)
 {
 	if (!analysis->has_callers && analysis->profile->sums.count)
-		table->footnote = "There are no call stacks in this profile; the default measurement records them.";
+		table->footnote =
+			"There are no call stacks in this profile; cal-record's default measurement has them.";
 }
 
 struct cal_error *cal_build_callgraph(struct cal_analysis *analysis, const struct cal_cut *cut,

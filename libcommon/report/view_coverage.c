@@ -171,7 +171,7 @@ static struct cal_bytes module_heading(const struct cal_tables *tables, const st
 struct share {
 	const char *heading;
 	uint64_t functions;
-	uint64_t reached;
+	uint64_t reached[CAL_SIDE_COUNT];
 };
 
 static int compare_shares(const void *left, const void *right)
@@ -187,6 +187,10 @@ static struct cal_error *build_shares(struct cal_analysis *analysis, const struc
 		{ "functions", CAL_COUNT_COLUMN, .meaning = "how many it has" },
 		{ "reached", CAL_COUNT_COLUMN, .meaning = "how many of them have run" },
 		{ "percent", CAL_PERCENT_COLUMN, .meaning = "their share" },
+		{ cal_is_comparison(analysis) ? "base_reached" : NULL, CAL_COUNT_COLUMN, .title = "base reached",
+		  .meaning = "how many of them ran in the baseline" },
+		{ "delta_reached", CAL_COUNT_COLUMN, .title = "change", .is_change = true,
+		  .meaning = "how many more have run now" },
 		{ 0 },
 	};
 	CAL_SCOPED(coverage) coverage;
@@ -200,16 +204,22 @@ static struct cal_error *build_shares(struct cal_analysis *analysis, const struc
 		uint64_t id = text.size ? cal_strings_intern(&headings, text.data, text.size)
 					: cal_strings_intern_text(&headings, CAL_UNKNOWN_NAME);
 		struct share *share = &cal_array_at(&shares, id - 1);
-		*share = (struct share){ cal_strings_text(&headings, id), share->functions + 1,
-					 share->reached + covered->is_reached[CAL_CURRENT] };
+		share->heading = cal_strings_text(&headings, id);
+		share->functions++;
+		for (size_t side = 0; side < CAL_SIDE_COUNT; side++)
+			share->reached[side] += covered->is_reached[side];
 	}
 	cal_array_sort(&shares, compare_shares);
 	cal_table_add_columns(table, columns);
 	for (size_t i = 0; i < CAL_MIN(shares.count, cut->top ?: shares.count); i++) {
-		cal_table_put_text(table, shares.items[i].heading);
-		cal_table_put_number(table, (double)shares.items[i].functions);
-		cal_table_put_number(table, (double)shares.items[i].reached);
-		cal_table_put_number(table, 100 * (double)shares.items[i].reached / (double)shares.items[i].functions);
+		const struct share *share = &shares.items[i];
+		double reached = (double)share->reached[CAL_CURRENT];
+		double before = (double)share->reached[CAL_BASELINE];
+		const double numbers[] = { (double)share->functions, reached, 100 * reached / (double)share->functions,
+					   before, reached - before };
+		cal_table_put_text(table, share->heading);
+		for (size_t column = 1; column < table->columns.count; column++)
+			cal_table_put_number(table, numbers[column - 1]);
 	}
 	note_cut(table, shares.count);
 	return NULL;

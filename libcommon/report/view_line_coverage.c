@@ -27,6 +27,7 @@ struct lines {
 	struct cal_numbers reached;
 	CAL_ARRAY(bool) has_source; // by module
 	struct cal_numbers paths;   // by the string of a file: that of where it is, plus 1
+	uint64_t changed_file;	    // one of them, or 0
 	struct cal_rows copies;
 	struct cal_numbers copy_counts;
 	struct cal_rows entries;
@@ -56,15 +57,16 @@ static bool sum_by_location(const struct lines *lines, const char *metric, struc
 	return series;
 }
 
-// 0 if the file is not here: genhtml needs the text.
-static uint64_t find_file(struct lines *lines, uint64_t file)
+// 0 unless the file is here, as it was when the module was built: genhtml puts the counts beside its text.
+static uint64_t find_file(struct lines *lines, uint64_t module, uint64_t file)
 {
 	if (!cal_array_at(&lines->paths, file)) {
 		CAL_AUTO_FREE char *path =
 			cal_mapped_source_path(lines->analysis->settings, cal_string(lines->tables, file));
-		CAL_AUTO_FREE char *real = *path == '/' || strcmp(path, cal_string(lines->tables, file)) != 0
-						   ? realpath(path, NULL)
-						   : NULL;
+		CAL_AUTO_ARRAY struct cal_buffer text = { 0 };
+		enum cal_source_state state = cal_source_read(lines->tables, module, file, path, &text);
+		CAL_AUTO_FREE char *real = state < CAL_SOURCE_CHANGED ? realpath(path, NULL) : NULL;
+		lines->changed_file = state == CAL_SOURCE_CHANGED ? file : lines->changed_file;
 		lines->paths.items[file] = 1 + (real ? cal_string_id(lines->tables, real) : 0);
 	}
 	return lines->paths.items[file] - 1;
@@ -82,8 +84,9 @@ static struct cal_error *add_unrun_lines(struct lines *lines)
 	bool *has_source = lines->has_source.items;
 	cal_array_each(sum, &lines->analysis->profile->sums) {
 		uint64_t location = cal_stack_at(lines->tables, sum->stack)->location;
-		has_source[cal_location_at(lines->tables, location)->module] |=
-			find_file(lines, cal_frame_at(lines->tables, frame_at(lines, location))->file) != 0;
+		uint64_t module = cal_location_at(lines->tables, location)->module;
+		has_source[module] |=
+			find_file(lines, module, cal_frame_at(lines->tables, frame_at(lines, location))->file) != 0;
 	}
 	for (uint64_t module = 1; module <= cal_count(lines->tables, CAL_MODULES); module++)
 		if (has_source[module])
@@ -93,9 +96,9 @@ static struct cal_error *add_unrun_lines(struct lines *lines)
 	return NULL;
 }
 
-static void add_to_entry(struct lines *lines, struct entry entry, uint64_t count)
+static void add_to_entry(struct lines *lines, uint64_t module, struct entry entry, uint64_t count)
 {
-	entry.file = find_file(lines, entry.file);
+	entry.file = find_file(lines, module, entry.file);
 	if (entry.file && entry.line)
 		cal_array_at(&lines->counts, cal_rows_intern(&lines->entries, &entry)) += count;
 }
@@ -109,12 +112,12 @@ static void add_location(struct lines *lines, uint64_t location, bool has_instru
 		tables, cal_frame_at(tables, cal_outermost_frame(tables, frame_at(lines, location)))->function);
 	uint64_t calls = cal_array_at(&lines->calls, location);
 	const char *symbol = cal_string(tables, function.linkage_name ?: function.name);
-	add_to_entry(lines,
+	add_to_entry(lines, function.module,
 		     (struct entry){ function.file, function.line,
 				     cal_bytes_id(tables, symbol, cal_symbol_stem_length(symbol)) },
 		     calls);
 	if (!has_instructions) {
-		add_to_entry(lines, (struct entry){ function.file, function.line, 0 },
+		add_to_entry(lines, function.module, (struct entry){ function.file, function.line, 0 },
 			     calls ?: cal_array_at(&lines->reached, location));
 		return;
 	}
@@ -123,7 +126,7 @@ static void add_location(struct lines *lines, uint64_t location, bool has_instru
 	uint64_t count = cal_array_at(&lines->instructions, location);
 	uint64_t most = cal_array_at(&lines->copy_counts, copy);
 	lines->copy_counts.items[copy] = CAL_MAX(most, count);
-	add_to_entry(lines, (struct entry){ frame.file, frame.line, 0 }, CAL_MAX(most, count) - most);
+	add_to_entry(lines, function.module, (struct entry){ frame.file, frame.line, 0 }, CAL_MAX(most, count) - most);
 }
 
 static int compare_entries(const void *left_id, const void *right_id, void *context)
@@ -179,7 +182,11 @@ struct cal_error *cal_build_covered_lines(struct cal_analysis *analysis, const s
 			add_location(&lines, location, has_instructions);
 	cal_table_add_columns(table, columns);
 	put_entries(&lines, cut->top, table);
-	if (!lines.entries.count)
+	if (lines.changed_file)
+		table->footnote =
+			cal_table_keep(table, "Files that have changed since the build are left out, such as %s.",
+				       cal_string(lines.tables, lines.changed_file));
+	else if (!lines.entries.count)
 		table->footnote = "No source file was found; build with -g, or see --source-path-map.";
 	return NULL;
 }

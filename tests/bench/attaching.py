@@ -63,15 +63,24 @@ def system_calls() -> None:
             show_ratio(f"`syscalls` by {way}: time added to {name}, beside `strace -cf`", ours - native, peer - native, "s", target)
 
 
+def recorder_megabytes(pid: int) -> float:
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return sum(tree_megabytes(int(child)) for child in children if Path(f"/proc/{child}/comm").read_text() == "cal-record\n")
+
+
 def long_run() -> None:
-    with subprocess.Popen(["cal-record", "-o", "x.cal", sys.executable, HERE / "workloads/mixed.py", "101s"], stdout=subprocess.DEVNULL) as tool:
-        sizes = []
-        for pause in 10, 90:
-            time.sleep(pause)
-            children = Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().split()
-            sizes.append(sum(tree_megabytes(int(pid)) for pid in children if Path(f"/proc/{pid}/comm").read_text() == "cal-record\n"))
-    show("The recorder's memory after 10 s and 100 s of Python", f"{figure(sizes[0], 'MB')}, {figure(sizes[1], 'MB')}", "",
-         f"{sizes[1] / sizes[0]:.2f}x", "flat", sizes[1] < 1.2 * sizes[0])  # fmt: skip
+    programs = {"a steady workload": ["sha256sum", "/dev/zero"], "Python": [sys.executable, str(HERE / "workloads/mixed.py"), "200s"]}
+    tools = [subprocess.Popen(["cal-record", "-o", "/dev/null", *program]) for program in programs.values()]
+    readings = []
+    for pause in 10, 90:
+        time.sleep(pause)
+        readings.append([recorder_megabytes(tool.pid) for tool in tools])
+    for name, tool, early, late in zip(programs, tools, *readings):
+        tool.terminate()
+        tool.wait()
+        is_steady = name != "Python"
+        show(f"The recorder's memory after 10 s and 100 s of {name}", f"{figure(early, 'MB')}, {figure(late, 'MB')}", "",
+             f"{late / early:.2f}x", "flat" * is_steady, late < 1.1 * early if is_steady else None)  # fmt: skip
 
 
 JOBS = [attaching, tracing, system_calls, long_run]

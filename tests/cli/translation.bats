@@ -23,6 +23,27 @@ as_native() {
 	same "$(calls on_fault) $(calls coroutine)" '6 1'
 }
 
+@test "a handler can unwind from anywhere, and loses no mark" {
+	build timed -O0
+	as_native ./timed unwind
+	cal-instr --user-regions -o a.cal ./timed regions
+	same "$(calls inside):$(calls outside)" 5000:
+}
+
+@test "code that is rewritten again and again gets its flags" {
+	build timed -O0 -mno-red-zone
+	as_native ./timed rewrite
+}
+
+@test "a process that outlives the program runs on, and no gate passes" {
+	mkfifo go
+	cal-instr -o a.cal sh -c '(read -r _ <go; echo >finished) & exit'
+	echo >go
+	eventually test -s finished
+	run -3 cal-report --strict --baseline a.cal --fail-above calls:1% a.cal
+	has "$output" 'outlived the program'
+}
+
 @test "exceptions unwind" {
 	g++ -O2 -o throws "$ROOT/tests/programs/throws.cc"
 	as_native ./throws
@@ -127,7 +148,7 @@ thread.join()'
 
 @test "what cannot be translated runs unharmed, and the report says so" {
 	build escapes
-	for what in gs seccomp limit fixed ptrace; do
+	for what in gs seccomp limit fixed ptrace step; do
 		same "$(cal-instr -o a.cal ./escapes $what)" "$(./escapes $what)"
 		same "$(calls before):$(calls after)" 10:
 		has "$(cal-report a.cal)" 'Not counted +a process of escapes went on in native code'
@@ -136,6 +157,9 @@ thread.join()'
 	build known
 	cal-instr -o a.cal sh -c 'ulimit -v 2000000; ./known'
 	same "$(calls leaf)" 1000
+	(ulimit -f 100000 && cal-instr -o a.cal ./known)
+	same "$(calls leaf)" 1000
+	same "$(cal-instr --duration 300ms -o a.cal ./escapes later)" 1
 }
 
 @test "so does a 32-bit program" {

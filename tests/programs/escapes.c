@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +61,28 @@ static long take_addresses(void)
 	return mmap(low, 0x10000000, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == low;
 }
 
+static volatile long trap_count;
+
+static void on_trap(int number)
+{
+	trap_count += number == SIGTRAP;
+}
+
+static long step_self(void)
+{
+	signal(SIGTRAP, on_trap);
+	__asm__ volatile("pushf; orl $0x100, (%%rsp); popf; nop; nop; pushf; andl $~0x100, (%%rsp); popf" ::
+				 : "cc", "memory");
+	return trap_count;
+}
+
+// Long after counting has ended.
+static long limit_memory_later(void)
+{
+	usleep(1000000);
+	return limit_memory();
+}
+
 // Its parent does not wait for its stops, and it has none.
 static long trace_self(void)
 {
@@ -75,7 +98,9 @@ int main(int argc, char **argv)
 		     { "seccomp", filter_calls },
 		     { "limit", limit_memory },
 		     { "fixed", take_addresses },
-		     { "ptrace", trace_self } };
+		     { "ptrace", trace_self },
+		     { "step", step_self },
+		     { "later", limit_memory_later } };
 	pthread_t thread;
 	pthread_create(&thread, NULL, stay_busy, NULL);
 	for (int i = 0; i < 10; i++)

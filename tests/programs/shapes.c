@@ -33,7 +33,7 @@ __asm__(".text\n"
 	END(carries)
 	FUNCTION(loops)
 	"mov %edi, %ecx; and $3, %ecx; xor %eax, %eax; jrcxz 2f\n"
-	"1: add %rcx, %rax; loop 1b\n"
+	"1: add %rcx, %rax; loop 1b; clc; jnc 2f; .byte 0xc5, 0xf8, 0x85, 0, 0, 0, 0\n" // data that looks like a branch
 	"2: lea -64(%rsp), %rdi; mov $9, %ecx; rep stosb; add -64(%rsp), %rax; ret\n"
 	END(loops)
 	FUNCTION(keeps_red_zone)
@@ -60,6 +60,8 @@ __asm__(".text\n"
 
 static volatile uint64_t global = 3;
 static _Thread_local uint64_t (*generated)(uint64_t);
+
+static _Thread_local uint64_t (*thread_method)(uint64_t) = pops_arguments;
 
 static KEPT uint64_t leaf(uint64_t value)
 {
@@ -112,7 +114,9 @@ static KEPT uint64_t by_long_jump(uint64_t value)
 static KEPT uint64_t rewrites_code(uint64_t value)
 {
 	((volatile uint8_t *)generated)[generated_number - generated_start - 4] = (uint8_t)(value >> 10);
-	return generated(value);
+	uint64_t result = generated(value);
+	__asm__ volatile("call *%1" : "=a"(value) : "m"(thread_method), "D"(value) : "rcx", "rdx", "memory", "cc");
+	return result + value;
 }
 
 static uint64_t (*const shapes[])(uint64_t) = { carries,      loops,	keeps_red_zone, pops_arguments,
