@@ -14,13 +14,6 @@ static bool are_flags_dead(const struct cal_instruction *instructions, size_t co
 	return at < count && instructions[at].flag_use == CAL_REPLACES_FLAGS;
 }
 
-static void count_through(struct cal_emitter *emitter, uint32_t counter, unsigned free_register)
-{
-	cal_emit_count(emitter, counter, free_register);
-	emitter->point.is_counted = true;
-	cal_mark(emitter);
-}
-
 // Compares `size` bytes of the code with what they were.
 static void compare(struct cal_emitter *emitter, uint64_t address, const uint8_t *bytes, uint8_t size)
 {
@@ -53,7 +46,7 @@ static void check_and_count(struct cal_emitter *emitter, const struct cal_block_
 		CAL_EMIT(emitter->code, JNZ, cal_target(stale));
 	}
 	if (block->counter)
-		count_through(emitter, block->counter, CAL_NO_REGISTER);
+		cal_count_block(emitter, block->counter, CAL_NO_REGISTER);
 	if (!are_flags_dead(first, block->count)) {
 		CAL_EMIT(emitter->code, MOV, CAL_REGISTER(RAX), CAL_MAILBOX(spilled_flags));
 		cal_emit_flags_from_ax(emitter->code);
@@ -78,11 +71,14 @@ static size_t place_counter(const struct cal_block_code *block)
 static void count_at_start(struct cal_emitter *emitter, const struct cal_block_code *block)
 {
 	if (are_flags_dead(block->instructions, block->known_count)) {
-		count_through(emitter, block->counter, CAL_NO_REGISTER);
+		cal_count_block(emitter, block->counter, CAL_NO_REGISTER);
 		return;
 	}
+	const struct cal_instruction *last = block->count ? &block->instructions[block->count - 1] : NULL;
+	if (last && last->flow == CAL_RETURNS && !last->target)
+		return;
 	cal_spill(emitter, CAL_RCX);
-	count_through(emitter, block->counter, CAL_RCX);
+	cal_count_block(emitter, block->counter, CAL_RCX);
 	cal_unspill(emitter);
 }
 
@@ -145,7 +141,7 @@ void cal_emit_block(struct cal_emitter *emitter, const struct cal_block_code *bl
 		const struct cal_instruction *instruction = &block->instructions[i];
 		if (i == counted_before) {
 			cal_mark_afresh(emitter, CAL_POINT_BEFORE, address);
-			count_through(emitter, block->counter, instruction->replaced_register);
+			cal_count_block(emitter, block->counter, instruction->replaced_register);
 		}
 		copy(emitter, instruction);
 		address += instruction->length;

@@ -12,5 +12,6 @@ struct cal_block_code {
 	bool is_writable;
 };
 
-// It starts at a point before the block, and ends at one after what it has written.
+// It starts at a point before the block, and ends at one after what it has written. It may leave the counting to a
+// plain return.
 void cal_emit_block(struct cal_emitter *emitter, const struct cal_block_code *block);

@@ -45,16 +45,18 @@ struct cal_block {
 	uint64_t address;
 	uint64_t place;
 	uint64_t target_place;
-	uint32_t counter; // 0 if it has none
+	uint32_t counter; // 0 if it has none, since it is not counted or its site counts for it
 	uint32_t lengths; // where those of its instructions start
 	uint16_t size;
 	uint8_t instruction_count;
-	uint8_t flow; // of its last instruction
+	uint8_t flow : 7; // of its last instruction
+	uint8_t is_counted : 1;
 };
 
 // An indirect branch.
 struct cal_site {
 	uint64_t place;
+	uint32_t block; // that has run as often as all its arcs together; or 0
 	bool is_call;
 	bool is_counted;
 };

@@ -71,6 +71,13 @@ void cal_emit_count(struct cal_emitter *emitter, uint32_t counter, unsigned free
 	CAL_EMIT(emitter->code, MOV, memory, cal_whole_register(free_register));
 }
 
+void cal_count_block(struct cal_emitter *emitter, uint32_t counter, unsigned free_register)
+{
+	cal_emit_count(emitter, counter, free_register);
+	emitter->point.is_counted = true;
+	cal_mark(emitter);
+}
+
 uint32_t cal_emit_exit(struct cal_emitter *emitter, ZydisMnemonic mnemonic, enum cal_exit_kind kind,
 		       struct cal_point point)
 {

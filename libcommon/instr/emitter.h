@@ -24,6 +24,8 @@ void cal_unspill(struct cal_emitter *emitter);
 
 // Through a free register, which leaves the flags alone; or with CAL_NO_REGISTER, not.
 void cal_emit_count(struct cal_emitter *emitter, uint32_t counter, unsigned free_register);
+// The same for the point's block.
+void cal_count_block(struct cal_emitter *emitter, uint32_t counter, unsigned free_register);
 
 // A branch that leaves at `point`.
 uint32_t cal_emit_exit(struct cal_emitter *emitter, ZydisMnemonic mnemonic, enum cal_exit_kind kind,

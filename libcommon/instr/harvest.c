@@ -9,9 +9,10 @@ void cal_count_partial_block(struct cal_guest *guest, struct cal_point point)
 	size_t done = 0;
 	for (uint64_t address = block->address; address < point.address; done++)
 		address += cache->lengths.items[block->lengths + done];
-	if (!block->counter || !guest->is_counting || (point.is_counted && done == block->instruction_count))
+	if (!block->is_counted || !guest->is_counting || (point.is_counted && done == block->instruction_count))
 		return;
-	guest->slot.counters[block->counter] -= point.is_counted;
+	if (point.is_counted)
+		guest->slot.counters[block->counter]--;
 	uint64_t key = cal_pair(point.block, done);
 	cal_map_set(&guest->partial_blocks, key, cal_map_get(&guest->partial_blocks, key) + 1);
 }
@@ -69,11 +70,11 @@ static void add_block(struct cal_harvest *harvest, const struct cal_cache *cache
 static void add_counter(struct cal_harvest *harvest, const struct cal_cache *cache, struct cal_counter counter,
 			uint64_t count)
 {
-	const struct cal_block *block = &cache->blocks.items[counter.block];
 	const struct cal_site *site = &cache->sites.items[counter.site];
-	if (counter.block)
+	const struct cal_block *block = &cache->blocks.items[counter.block ?: site->block];
+	if (block->is_counted)
 		add_block(harvest, cache, block, block->instruction_count, count);
-	else
+	if (!counter.block)
 		cal_array_push(&harvest->arcs,
 			       (struct cal_arc_count){ site->place, counter.target_place, count, site->is_call });
 }

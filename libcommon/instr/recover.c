@@ -104,6 +104,9 @@ static void finish_dispatch(struct cal_guest *guest, struct cal_point *point, ui
 	struct cal_site site = guest->image->cache.sites.items[guest->slot.mailbox->site];
 	point->pushed = site.is_call;
 	point->spill_depth = site.is_call ? 2 : 0;
+	const struct cal_block *block = &guest->image->cache.blocks.items[site.block];
+	cal_count_partial_block(guest, (struct cal_point){ .address = (block->address + block->size) & CAL_ADDRESS_MASK,
+							   .block = site.block });
 	struct cal_source_code code;
 	if (cal_code_find(guest, target, &code) && (site.is_counted || code.is_counted))
 		cal_count_arc(guest, site.place, code.place, site.is_call);

@@ -63,13 +63,15 @@ static void pop_arguments(struct cal_emitter *emitter, int64_t size)
 	cal_mark_afresh(emitter, CAL_POINT_RETURNED, 0);
 }
 
-void cal_emit_return(struct cal_emitter *emitter, const struct cal_instruction *instruction)
+void cal_emit_return(struct cal_emitter *emitter, const struct cal_instruction *instruction, uint32_t counter)
 {
 	unsigned has_popped = instruction->target != 0;
 	if (has_popped)
 		pop_arguments(emitter, (int64_t)instruction->target);
 	set_pushed(emitter, has_popped, 1);
 	cal_spill(emitter, CAL_RCX);
+	if (counter)
+		cal_count_block(emitter, counter, CAL_RCX);
 	CAL_EMIT(emitter->code, MOVZX, CAL_REGISTER(ECX), cal_memory(2, CAL_RSP, 0));
 	CAL_EMIT(emitter->code, PUSH, cal_indexed(CAL_TABLE(returns[0]), CAL_RCX, sizeof(uint64_t)));
 	emitter->point.kind = CAL_POINT_RETURNED; // there is no way back: an unwinder may need the word that has gone

@@ -141,10 +141,14 @@ static void emit_system_call(struct cal_emitter *emitter, uint64_t next)
 	CAL_EMIT(code, MOV, CAL_REGISTER(RCX), cal_number((int64_t)next));
 }
 
+// A call may end several blocks, but a jump only its own.
 static struct cal_site site_of(const struct translation *translation, const struct cal_instruction *branch)
 {
-	return (struct cal_site){ place_of(translation, branch->address), is_call(branch->flow),
-				  translation->source->is_counted };
+	bool is_counted = translation->source->is_counted;
+	return (struct cal_site){ .place = place_of(translation, branch->address),
+				  .block = is_counted && !is_call(branch->flow) ? translation->emitter.point.block : 0,
+				  .is_call = is_call(branch->flow),
+				  .is_counted = is_counted };
 }
 
 // Returns whether the code goes on after it.
@@ -184,7 +188,9 @@ static bool emit_ending(struct translation *translation, const struct cal_instru
 		cal_emit_indirect(emitter, last, site_of(translation, last));
 		return false;
 	case CAL_RETURNS:
-		cal_emit_return(emitter, last);
+		cal_emit_return(
+			emitter, last,
+			emitter->point.is_counted ? 0 : translation->cache->blocks.items[emitter->point.block].counter);
 		return false;
 	case CAL_CALLS_KERNEL:
 		emit_system_call(emitter, last->address + last->length);
@@ -212,14 +218,15 @@ static void emit_body(struct translation *translation, size_t first, size_t coun
 							   : 0,
 				   .lengths = (uint32_t)cache->lengths.count,
 				   .instruction_count = (uint8_t)count,
-				   .flow = (uint8_t)flow };
+				   .flow = flow & 0x7f };
 	for (size_t i = 0; i < count; i++) {
 		cal_array_push(&cache->lengths, instructions[i].length);
 		block.size += instructions[i].length;
 	}
 	uint32_t id = (uint32_t)cache->blocks.count;
-	if (translation->source->is_counted ||
-	    (flow == CAL_CALLS && !is_in_mapping(translation, instructions[count - 1].target)))
+	block.is_counted = translation->source->is_counted ||
+			   (flow == CAL_CALLS && !is_in_mapping(translation, instructions[count - 1].target));
+	if (block.is_counted && flow != CAL_JUMPS_INDIRECTLY)
 		block.counter = cal_cache_add_counter(cache, (struct cal_counter){ .block = id });
 	cal_array_push(&cache->blocks, block);
 
