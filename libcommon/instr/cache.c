@@ -1,5 +1,7 @@
 #include "cache.h"
 
+#include <sys/mman.h>
+
 #include "routines.h"
 
 enum {
@@ -84,6 +86,18 @@ void cal_cache_release(struct cal_cache *cache)
 	free(cache->runs.items);
 	cal_map_release(&cache->heads_by_key);
 	cal_map_release(&cache->runs_by_page);
+}
+
+void cal_cache_prepare(struct cal_cache *cache)
+{
+	for (struct cal_zone *zone = cache->zones; zone < cache->zones + CAL_ZONE_COUNT; zone++) {
+		if (!zone->start || zone->code.address + SPARE_BYTES / 4 < zone->prepared_end)
+			continue;
+		zone->prepared_end = zone->prepared_end ?: zone->start;
+		madvise(cal_local(&zone->code, zone->prepared_end), SPARE_BYTES,
+			MADV_POPULATE_WRITE); // since Linux 5.14
+		zone->prepared_end += SPARE_BYTES;
+	}
 }
 
 // Every exit may come to need a stub.

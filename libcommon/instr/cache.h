@@ -142,6 +142,7 @@ struct cal_zone {
 	struct cal_assembler code;
 	struct cal_assembler stubs;
 	struct cal_assembler literals;
+	uint64_t prepared_end;		// of the code
 	struct cal_routine routines[2]; // the second is for system calls
 	CAL_ARRAY(struct cal_point) points;
 	CAL_ARRAY(uint32_t) stub_exits;
@@ -175,6 +176,9 @@ struct cal_cache {
 // cache.
 void cal_cache_init(struct cal_cache *cache, const struct cal_layout *layout, uint8_t *memory, bool has_regions);
 void cal_cache_release(struct cal_cache *cache);
+
+// Work for when nobody is waiting: it fills the pages that come next, so that neither side faults on each.
+void cal_cache_prepare(struct cal_cache *cache);
 
 // Whether there is room for another run.
 bool cal_cache_has_room(const struct cal_cache *cache);

@@ -17,6 +17,7 @@
 enum {
 	MIN_PATIENCE = 64, // enough to find out that we have a CPU of our own again
 	MAX_PATIENCE = 4096,
+	QUICK_LOOKS = 512,
 	SYSTEM_CALL_SIZE = 2,
 	SERVER_STACK_SIZE = 256 << 10
 };
@@ -96,7 +97,20 @@ static void answer_all(struct cal_image *image)
 		if (wanted != patience)
 			image->lobby->patience = wanted;
 	}
+	cal_cache_prepare(&image->cache);
 	pthread_mutex_unlock(&image->lock);
+}
+
+// Yielding is slower to notice a question, but lets a thread that shares our CPU get to its next.
+static void keep_vigil(const struct cal_lobby *lobby, uint32_t rings)
+{
+	for (uint32_t left = lobby->patience == MAX_PATIENCE ? QUICK_LOOKS : 0; left && lobby->bell == rings; left--)
+		__builtin_ia32_pause();
+	for (uint64_t deadline_ns = 0; lobby->bell == rings; sched_yield()) {
+		deadline_ns = deadline_ns ?: cal_monotonic_ns() + VIGIL_NS;
+		if (cal_monotonic_ns() >= deadline_ns)
+			return;
+	}
 }
 
 static void *serve(void *context)
@@ -105,9 +119,7 @@ static void *serve(void *context)
 	struct cal_lobby *lobby = image->lobby;
 	for (uint32_t rings = lobby->bell; !image->is_closing; rings = lobby->bell) {
 		answer_all(image);
-		uint64_t deadline_ns = cal_monotonic_ns() + VIGIL_NS;
-		while (lobby->bell == rings && cal_monotonic_ns() < deadline_ns)
-			sched_yield();
+		keep_vigil(lobby, rings);
 		if (lobby->bell != rings)
 			continue;
 		lobby->is_asleep = true;

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -114,6 +115,8 @@ struct recording {
 	struct cal_queue *chunks;
 	struct cal_run_end end;
 	struct cal_error *error;
+	bool outlasts_recording; // the program does, and the tool waits for it
+	sem_t is_recorded;
 };
 
 // The duration counts from when all threads are being measured.
@@ -137,6 +140,7 @@ static void sample(struct recording *recording, uint64_t start_ns, uint64_t read
 	post_chunk(recording->chunks, cal_intake_finish(intake, end));
 	if (has_news)
 		read_end(recording->socket, start_ns, end);
+	recording->outlasts_recording = !has_news && recording->job->subject->launcher;
 }
 
 // Returns whether the tool has started the run.
@@ -179,7 +183,8 @@ static void *measure(void *context)
 {
 	struct recording *recording = context;
 	run(recording);
-	cal_intake_leave(recording->intake);
+	sem_post(&recording->is_recorded);
+	cal_intake_leave(recording->intake, recording->outlasts_recording ? recording->socket : -1);
 	return NULL;
 }
 
@@ -217,13 +222,18 @@ static void serve(const struct cal_helper_job *job, int socket)
 
 	struct recording recording = { .job = job, .socket = socket, .outlet.output = job->output };
 	pthread_t thread = 0;
+	sem_init(&recording.is_recorded, false, 0);
 	if (!cal_plan_traces(job->plan))
 		measure(&recording);
-	else if (pthread_create(&thread, NULL, measure, &recording) || pthread_join(thread, NULL))
+	else if (pthread_create(&thread, NULL, measure, &recording))
 		recording.error = cal_fail("cannot start a thread");
+	else
+		sem_wait(&recording.is_recorded);
 	if (recording.error || recording.chunks)
 		answer(socket, finish(&recording));
 	cal_collector_free(recording.collector);
+	if (thread)
+		pthread_join(thread, NULL);
 }
 
 struct cal_error *cal_helper_start(struct cal_helper *helper, const struct cal_helper_job *job)

@@ -63,10 +63,10 @@ struct cal_intake {
 	int wait_status;
 };
 
-void cal_intake_leave(struct cal_intake *intake)
+void cal_intake_leave(struct cal_intake *intake, int descriptor)
 {
 	if (intake->tracer)
-		cal_tracer_finish(intake->tracer);
+		cal_tracer_leave(intake->tracer, descriptor);
 }
 
 // With that of their threads which have ended.

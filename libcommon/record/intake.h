@@ -17,7 +17,8 @@ struct cal_intake;
 CAL_CHECKED struct cal_error *cal_intake_open(const struct cal_plan *plan, const struct cal_subject *subject,
 					      struct cal_intake **out);
 // The last call of that thread, also if opening has failed: it serves the stops that have come meanwhile.
-void cal_intake_leave(struct cal_intake *intake);
+// See cal_tracer_leave() for `descriptor`.
+void cal_intake_leave(struct cal_intake *intake, int descriptor);
 
 // For the launcher's program, before its process executes it.
 CAL_CHECKED struct cal_error *cal_intake_add_root(struct cal_intake *intake, pid_t pid);

@@ -264,7 +264,7 @@ struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer)
 }
 
 // A thread that is let go at the start of a call has that interrupted, so none may be on its way to such a stop.
-static bool has_work_left(struct cal_tracer *tracer)
+static bool has_work_left(struct cal_tracer *tracer, bool with_transfers)
 {
 	bool has_work = tracer->interrupted_count && !tracer->is_leaving;
 	size_t at = 0;
@@ -275,35 +275,62 @@ static bool has_work_left(struct cal_tracer *tracer)
 							       : tracee->awaits_call;
 		if (must_stop && !tracee->is_interrupted)
 			cal_tracer_interrupt(tracer, tracee);
-		has_work |= tracee->is_completing || tracee->awaits_call || tracee->is_call_disturbed;
+		has_work |=
+			(with_transfers && tracee->is_completing) || tracee->awaits_call || tracee->is_call_disturbed;
 	}
 	return has_work;
 }
 
-static void finish_work(struct cal_tracer *tracer)
+static void finish_work(struct cal_tracer *tracer, bool with_transfers)
 {
 	struct pollfd wait = { .fd = tracer->signals, .events = POLLIN };
 	uint64_t deadline_ns = cal_monotonic_ns() + PATIENCE_NS;
-	while (has_work_left(tracer) && cal_monotonic_ns() < deadline_ns && cal_poll_until(&wait, 1, deadline_ns) > 0)
+	while (has_work_left(tracer, with_transfers) && cal_monotonic_ns() < deadline_ns &&
+	       cal_poll_until(&wait, 1, deadline_ns) > 0)
 		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
 }
 
-// A transfer that is still blocked after a while returns its part, as it would after Ctrl-Z.
 void cal_tracer_finish(struct cal_tracer *tracer)
 {
-	bool is_first = !tracer->is_finishing;
+	if (tracer->is_finishing)
+		return;
 	tracer->is_finishing = true;
 	serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
-	while (is_first && tracer->translation && !cal_translation_leave(tracer->translation)) {
+	while (tracer->translation && !cal_translation_leave(tracer->translation)) {
 		interrupt_for_translation(tracer);
 		poll(&(struct pollfd){ .fd = tracer->signals, .events = POLLIN }, 1, -1);
 		serve_stops(tracer, cal_monotonic_ns() + TURN_NS);
 	}
-	finish_work(tracer);
-	tracer->is_leaving = true;
-	finish_work(tracer);
+	finish_work(tracer, false);
 	size_t at = 0;
 	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
-		if (is_first && !tracee->has_ended)
+		if (!tracee->has_ended)
 			cal_poller_settle(&tracer->poller, tracee);
+}
+
+static bool is_mending(const struct cal_tracer *tracer)
+{
+	size_t at = 0;
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
+		if (!tracee->has_ended && cal_tracee_is_mending(tracee))
+			return true;
+	return false;
+}
+
+// A transfer that is still blocked after a while returns its part, as it would after Ctrl-Z.
+void cal_tracer_leave(struct cal_tracer *tracer, int descriptor)
+{
+	cal_tracer_finish(tracer);
+	tracer->next_look_ns = UINT64_MAX;
+	struct pollfd waits[] = { { .fd = descriptor, .events = POLLIN }, { .fd = tracer->signals, .events = POLLIN } };
+	while (descriptor >= 0 && !waits[0].revents) {
+		uint64_t deadline_ns = cal_tracer_work(tracer);
+		cal_chunk_free(cal_tracer_take(tracer));
+		if (!is_mending(tracer))
+			break;
+		cal_poll_until(waits, CAL_COUNT(waits), deadline_ns == UINT64_MAX ? 0 : deadline_ns);
+	}
+	finish_work(tracer, true);
+	tracer->is_leaving = true;
+	finish_work(tracer, true);
 }

@@ -25,5 +25,8 @@ uint64_t cal_tracer_work(struct cal_tracer *tracer);
 size_t cal_tracer_backlog(const struct cal_tracer *tracer);
 // Hands them over.
 struct cal_chunk *cal_tracer_take(struct cal_tracer *tracer);
-// Leaves no thread with a stop to come, or with a call that we have changed. It may be repeated.
+// Makes the last records.
 void cal_tracer_finish(struct cal_tracer *tracer);
+// Leaves no thread with a stop to come, or with a call that we have changed. It sees such calls to their end, until
+// `descriptor` is readable; if that is -1, only briefly.
+void cal_tracer_leave(struct cal_tracer *tracer, int descriptor);

@@ -194,6 +194,12 @@ thread.join()'
 	eventually cmp -s result native
 }
 
+@test "--duration leaves blocked calls as they would have been" {
+	cal-instr --duration 700ms -o a.cal "$PYTHON" -S -c 'import os; os.write(2, b"%d" % os.write(1, bytes(1000000)))' 2>written |
+		(sleep 3 && wc -c >received)
+	same "$(cat written) $(cat received)" '1000000 1000000'
+}
+
 @test "if the helper is killed, the program dies rather than hang" {
 	cal-instr -o a.cal sh -c 'echo $$ >pid; while :; do :; done' 2>/dev/null &
 	started+=($!)
