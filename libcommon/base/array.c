@@ -2,7 +2,9 @@
 
 void *cal_array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 {
-	*capacity = CAL_MAX(needed, *capacity * 2 + 8);
+	// Room that is not used takes no memory, but each move leaves some behind.
+	size_t size = *capacity * item_size;
+	*capacity = CAL_MAX(needed, *capacity * (size > 128 << 10 && size < 16 << 20 ? 4 : 2) + 8);
 	return cal_reallocate(items, *capacity, item_size);
 }
 

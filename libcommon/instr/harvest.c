@@ -93,6 +93,8 @@ void cal_harvest(struct cal_guest *guest)
 	const struct cal_cache *cache = &image->cache;
 	struct cal_slot slot = guest->is_counting ? guest->slot : guest->other_slot;
 	size_t end = slot.index ? cache->counters.count : 0;
+	cal_array_reserve(&guest->harvest.instructions, cache->lengths.count);
+	cal_array_reserve(&guest->harvest.arcs, 2 * cache->blocks.count);
 	for (size_t id = CAL_FIRST_COUNTER; id < end; id = seek(image, slot, id, SEEK_DATA))
 		for (size_t hole = CAL_MIN(seek(image, slot, id, SEEK_HOLE), end); id < hole; id++)
 			if (slot.counters[id])

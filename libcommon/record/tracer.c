@@ -22,10 +22,12 @@
 
 // Without sampling, looks tell how old a wait is, and when a thread may be stopped for its calls to be traced.
 #define WATCH_INTERVAL_NS (10 * CAL_NS_PER_MS)
+#define QUICK_LOOK_NS (200 * CAL_NS_PER_US)
 #define NAME_INTERVAL_NS (50 * CAL_NS_PER_MS)
 
 enum {
-	REST_FACTOR = 10, // looking at threads takes at most a tenth of a CPU
+	REST_FACTOR = 10,      // looking at threads takes at most a tenth of a CPU
+	LONG_REST_FACTOR = 40, // and far less where it is slow, since that may be a busy thread's CPU
 	WATCH_REST_FACTOR = 100,
 	MAX_SPIN_BACKOFF = 255
 };
@@ -197,13 +199,25 @@ static void look(struct cal_tracer *tracer, uint64_t now_ns)
 {
 	uint64_t period_ns =
 		cal_plan_polls(tracer->plan) ? tracer->plan->measurement->sampling.period : WATCH_INTERVAL_NS;
-	uint64_t rest_ns = (cal_plan_polls(tracer->plan) ? REST_FACTOR : WATCH_REST_FACTOR) * tracer->worked_ns;
+	uint64_t quick_ns = CAL_MIN(tracer->worked_ns, QUICK_LOOK_NS);
+	uint64_t rest_ns = cal_plan_polls(tracer->plan)
+				   ? REST_FACTOR * quick_ns + LONG_REST_FACTOR * (tracer->worked_ns - quick_ns)
+				   : WATCH_REST_FACTOR * tracer->worked_ns;
 	tracer->interval_ns = CAL_MIN(CAL_MAX(period_ns, rest_ns), PATIENCE_NS);
 	tracer->next_look_ns = now_ns + tracer->interval_ns / 2 + cal_mix(now_ns) % tracer->interval_ns;
+	// Busy threads come last, since they stay stopped until the look is over.
+	CAL_AUTO_ARRAY CAL_ARRAY(struct cal_tracee *) busy = { 0 };
 	size_t at = 0;
-	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));)
-		if (!tracee->is_interrupted && !tracee->has_ended && tracee->tid != tracer->unstarted)
+	for (struct cal_tracee *tracee; (tracee = cal_map_next_pointer(&tracer->tracees, &at));) {
+		if (tracee->is_interrupted || tracee->has_ended || tracee->tid == tracer->unstarted)
+			continue;
+		if (tracee->watch.is_blocked)
 			look_at(tracer, tracee, now_ns);
+		else
+			cal_array_push(&busy, tracee);
+	}
+	cal_array_each(tracee, &busy)
+		look_at(tracer, *tracee, now_ns);
 	tracer->worked_ns = cal_monotonic_ns() - now_ns;
 }
 

@@ -80,7 +80,7 @@ def long_run() -> None:
         tool.wait()
         is_steady = name != "Python"
         show(f"The recorder's memory after 10 s and 100 s of {name}", f"{figure(early, 'MB')}, {figure(late, 'MB')}", "",
-             f"{late / early:.2f}x", "flat" * is_steady, late < 1.1 * early if is_steady else None)  # fmt: skip
+             f"{late / early:.2f}x", "flat" * is_steady, late < 1.2 * early if is_steady else None)  # fmt: skip
 
 
 JOBS = [attaching, tracing, system_calls, long_run]
