@@ -75,6 +75,7 @@ void cal_cache_release(struct cal_cache *cache)
 		free(cache->zones[i].stub_exits.items);
 	}
 	cal_shapes_release(&cache->shapes);
+	cal_decoder_release(&cache->decoder);
 	free(cache->blocks.items);
 	free(cache->lengths.items);
 	free(cache->sites.items);

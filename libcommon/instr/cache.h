@@ -155,7 +155,7 @@ struct cal_cache {
 	struct cal_shapes shapes;
 	uint64_t return_stub; // the ends of the chains
 	uint64_t dispatch_stub;
-	ZydisDecoder decoder;
+	struct cal_decoder decoder;
 	bool has_regions;
 
 	CAL_ARRAY(struct cal_block) blocks;

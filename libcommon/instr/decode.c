@@ -6,14 +6,27 @@ enum {
 	MOVE_TO_SEGMENT = 0x8e,
 	GS_NUMBER = 5,
 	POP_GS = 0xa9,
-	BREAKPOINT_VECTOR = 3
+	BREAKPOINT_VECTOR = 3,
+	LONGEST_FORM = 5
+};
+
+struct cal_form {
+	struct cal_instruction instruction;
+	uint8_t distance_offset; // of its target
+	uint8_t distance_size;	 // 0 if it has none
 };
 
 // The minimal mode, which finds no operands, is twice as fast.
-void cal_decoder_init(ZydisDecoder *decoder)
+void cal_decoder_init(struct cal_decoder *decoder)
 {
-	ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+	ZydisDecoderInit(&decoder->zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZydisDecoderEnableMode(&decoder->zydis, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+}
+
+void cal_decoder_release(struct cal_decoder *decoder)
+{
+	cal_map_release(&decoder->index);
+	free(decoder->forms.items);
 }
 
 static bool uses_gs(const ZydisDecodedInstruction *decoded)
@@ -194,13 +207,63 @@ static void read_extensions(const ZydisDecodedInstruction *decoded, struct cal_i
 	}
 }
 
-bool cal_decode(const ZydisDecoder *decoder, struct cal_bytes code, uint64_t address, struct cal_instruction *out)
+static uint64_t key_of_form(uint64_t bytes, size_t size)
 {
+	return bytes << (64 - 8 * size) | size;
+}
+
+// No form begins with another, so the first that matches is the one.
+static bool recall(const struct cal_decoder *decoder, const uint8_t *code, uint64_t address,
+		   struct cal_instruction *out)
+{
+	uint64_t bytes = 0;
+	uint64_t id = 0;
+	memcpy(&bytes, code, sizeof(bytes));
+	for (size_t size = 1; size <= LONGEST_FORM && !id; size++)
+		id = cal_map_get(&decoder->index, key_of_form(bytes, size));
+	if (!id)
+		return false;
+	const struct cal_form *form = &decoder->forms.items[id - 1];
+	*out = form->instruction;
+	out->address = address;
+	out->bytes = code;
+	int32_t distance = 0;
+	memcpy(&distance, code + form->distance_offset, sizeof(distance));
+	if (form->distance_size)
+		out->target =
+			address + out->length + (uint64_t)(form->distance_size == 1 ? (int8_t)distance : distance);
+	return true;
+}
+
+// In other encodings, and in traps and returns, the numbers matter.
+static void remember(struct cal_decoder *decoder, const ZydisDecodedInstruction *decoded,
+		     const struct cal_instruction *instruction)
+{
+	const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+	size_t size = raw->disp.size ? raw->disp.offset : raw->imm->size ? raw->imm->offset : decoded->length;
+	struct cal_form form = { .instruction = *instruction };
+	if (instruction->displacement_offset || raw->imm->is_relative) {
+		form.distance_offset = (uint8_t)size;
+		form.distance_size = (raw->disp.size ?: raw->imm->size) / 8;
+	}
+	if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || size > LONGEST_FORM || form.distance_size == 2 ||
+	    (instruction->flow >= CAL_RETURNS && raw->imm->size))
+		return;
+	uint64_t bytes = 0;
+	memcpy(&bytes, instruction->bytes, size);
+	cal_array_push(&decoder->forms, form);
+	cal_map_set(&decoder->index, key_of_form(bytes, size), decoder->forms.count);
+}
+
+bool cal_decode(struct cal_decoder *decoder, struct cal_bytes code, uint64_t address, struct cal_instruction *out)
+{
+	if (code.size >= ZYDIS_MAX_INSTRUCTION_LENGTH && recall(decoder, code.data, address, out))
+		return true;
 	ZydisDecodedInstruction decoded;
 	*out = (struct cal_instruction){
 		.address = address, .bytes = code.data, .flow = CAL_UNSUPPORTED, .replaced_register = CAL_NO_REGISTER
 	};
-	ZyanStatus status = ZydisDecoderDecodeInstruction(decoder, NULL, code.data, code.size, &decoded);
+	ZyanStatus status = ZydisDecoderDecodeInstruction(&decoder->zydis, NULL, code.data, code.size, &decoded);
 	if (ZYAN_FAILED(status))
 		return status != ZYDIS_STATUS_NO_MORE_DATA;
 	bool is_relative = decoded.raw.disp.size && decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM &&
@@ -223,6 +286,7 @@ bool cal_decode(const ZydisDecoder *decoder, struct cal_bytes code, uint64_t add
 	} else if (decoded.raw.imm->is_relative || flow == CAL_RETURNS) {
 		out->target = decoded.raw.imm->value.u + (flow == CAL_RETURNS ? 0 : address + decoded.length);
 	}
+	remember(decoder, &decoded, out);
 	return true;
 }
 

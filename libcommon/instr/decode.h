@@ -51,10 +51,19 @@ struct cal_instruction {
 	bool is_head; // for the caller
 };
 
-void cal_decoder_init(ZydisDecoder *decoder);
+// It remembers each form of instruction, which is all its bytes but the numbers at its end.
+struct cal_decoder {
+	ZydisDecoder zydis;
+	struct cal_map index;
+	CAL_ARRAY(struct cal_form) forms;
+};
+
+// It is zeroed.
+void cal_decoder_init(struct cal_decoder *decoder);
+void cal_decoder_release(struct cal_decoder *decoder);
 
 // False if `code` ends within the instruction.
-bool cal_decode(const ZydisDecoder *decoder, struct cal_bytes code, uint64_t address, struct cal_instruction *out);
+bool cal_decode(struct cal_decoder *decoder, struct cal_bytes code, uint64_t address, struct cal_instruction *out);
 
 // Where an indirect branch finds its target, in a form that can be loaded into rax from anywhere.
 struct cal_operand cal_branch_operand(const struct cal_instruction *instruction);

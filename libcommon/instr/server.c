@@ -18,6 +18,8 @@ enum {
 	MIN_PATIENCE = 64, // enough to find out that we have a CPU of our own again
 	MAX_PATIENCE = 4096,
 	QUICK_LOOKS = 512,
+	LATE_BEFORE_CHANGE = 4,
+	LATE_PER_CHANGE = 256,
 	SYSTEM_CALL_SIZE = 2,
 	SERVER_STACK_SIZE = 256 << 10
 };
@@ -84,8 +86,22 @@ static bool answer(struct cal_guest *guest)
 	return was_late;
 }
 
-// Where a thread and we share a CPU, its waiting awake only keeps us from answering.
-static void answer_all(struct cal_image *image)
+// The scheduler keeps two threads that wake each other on one CPU, even while another is idle.
+static void change_cpu(void)
+{
+	cpu_set_t allowed;
+	int here = sched_getcpu();
+	if (here < 0 || sched_getaffinity(0, sizeof(allowed), &allowed))
+		return;
+	cpu_set_t others = allowed;
+	CPU_CLR((size_t)here, &others);
+	if (!sched_setaffinity(0, sizeof(others), &others))
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+// Where a thread and we share a CPU, its waiting awake only keeps us from answering. *late_count is for how many
+// questions in a row that seems to have been so.
+static void answer_all(struct cal_image *image, unsigned *late_count)
 {
 	pthread_mutex_lock(&image->lock);
 	cal_array_each(guest, &image->guests) {
@@ -93,7 +109,8 @@ static void answer_all(struct cal_image *image)
 		if ((state != CAL_ASKED && state != CAL_ASKED_AND_ASLEEP) || (*guest)->is_held)
 			continue;
 		uint32_t patience = image->lobby->patience;
-		uint32_t wanted = answer(*guest) ? CAL_MAX(patience / 2, MIN_PATIENCE) : MAX_PATIENCE;
+		*late_count = answer(*guest) ? *late_count + 1 : 0;
+		uint32_t wanted = *late_count ? CAL_MAX(patience / 2, MIN_PATIENCE) : MAX_PATIENCE;
 		if (wanted != patience)
 			image->lobby->patience = wanted;
 	}
@@ -117,8 +134,11 @@ static void *serve(void *context)
 {
 	struct cal_image *image = context;
 	struct cal_lobby *lobby = image->lobby;
+	unsigned late_count = 0;
 	for (uint32_t rings = lobby->bell; !image->is_closing; rings = lobby->bell) {
-		answer_all(image);
+		answer_all(image, &late_count);
+		if (late_count % LATE_PER_CHANGE == LATE_BEFORE_CHANGE)
+			change_cpu();
 		keep_vigil(lobby, rings);
 		if (lobby->bell != rings)
 			continue;
