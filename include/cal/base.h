@@ -53,10 +53,6 @@ void *cal_allocate(size_t count, size_t size) __attribute__((malloc, returns_non
 // Like realloc(): what is added is not zeroed.
 void *cal_reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 
-// For a short-lived process that fills tens of megabytes, where page faults would take a fifth of the time: all further
-// memory comes from one heap in huge pages, as far as the kernel gives them.
-void cal_use_huge_pages(void);
-
 char *cal_format(const char *format, ...) CAL_PRINTF(1) __attribute__((returns_nonnull));
 char *cal_format_list(const char *format, va_list arguments) __attribute__((format(printf, 1, 0), returns_nonnull));
 

@@ -1,11 +1,9 @@
 #include "cal/base.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,21 +20,6 @@ void *cal_allocated(void *memory)
 void *cal_allocate(size_t count, size_t size)
 {
 	return cal_allocated(calloc(CAL_MAX(count, 1), CAL_MAX(size, 1)));
-}
-
-void cal_use_huge_pages(void)
-{
-	enum {
-		RESERVE = 64 << 20,
-		PAGE = 4096
-	};
-	mallopt(M_ARENA_MAX, 1);
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, 4 * RESERVE);
-	uint8_t *reserve = malloc(RESERVE);
-	if (reserve)
-		madvise(reserve + -(uintptr_t)reserve % PAGE, RESERVE - PAGE, MADV_HUGEPAGE);
-	free(reserve);
 }
 
 void *cal_reallocate(void *memory, size_t count, size_t size)

@@ -217,8 +217,6 @@ static void stand_apart(void)
 static void serve(const struct cal_helper_job *job, int socket)
 {
 	stand_apart();
-	if (job->plan->instrumentation)
-		cal_use_huge_pages();
 
 	struct recording recording = { .job = job, .socket = socket, .outlet.output = job->output };
 	pthread_t thread = 0;
