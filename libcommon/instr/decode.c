@@ -230,8 +230,8 @@ static bool recall(const struct cal_decoder *decoder, const uint8_t *code, uint6
 	int32_t distance = 0;
 	memcpy(&distance, code + form->distance_offset, sizeof(distance));
 	if (form->distance_size)
-		out->target =
-			address + out->length + (uint64_t)(form->distance_size == 1 ? (int8_t)distance : distance);
+		out->target = address + out->length +
+			      (uint64_t)(int64_t)(form->distance_size == 1 ? (int8_t)distance : distance);
 	return true;
 }
 
@@ -244,7 +244,7 @@ static void remember(struct cal_decoder *decoder, const ZydisDecodedInstruction 
 	struct cal_form form = { .instruction = *instruction };
 	if (instruction->displacement_offset || raw->imm->is_relative) {
 		form.distance_offset = (uint8_t)size;
-		form.distance_size = (raw->disp.size ?: raw->imm->size) / 8;
+		form.distance_size = (uint8_t)((raw->disp.size ?: raw->imm->size) / 8);
 	}
 	if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || size > LONGEST_FORM || form.distance_size == 2 ||
 	    (instruction->flow >= CAL_RETURNS && raw->imm->size))
