@@ -49,7 +49,7 @@ int main(int argc, char **argv)
 	if (!strcmp(mode, "rewrite"))
 		return printf("%d\n", rewrite()) < 0;
 	on_timer(0);
-	signal(SIGALRM, on_timer);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_timer, .sa_flags = SA_RESTART }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 700 }, { 0, 700 } }, NULL);
 	while (!strcmp(mode, "unwind") && signal_count < 600)
 		inside();
