@@ -28,6 +28,7 @@ struct cal_tracer {
 	uint64_t next_look_ns;
 	uint64_t interval_ns;
 	uint64_t worked_ns; // for the last look
+	uint64_t earlier_worked_ns;
 	// Where there are no perf events, by pid: the hash of its mappings, and the look in which they were read.
 	struct cal_map mapping_hashes;
 	struct cal_map mapping_looks;

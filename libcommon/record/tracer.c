@@ -199,10 +199,13 @@ static void look(struct cal_tracer *tracer, uint64_t now_ns)
 {
 	uint64_t period_ns =
 		cal_plan_polls(tracer->plan) ? tracer->plan->measurement->sampling.period : WATCH_INTERVAL_NS;
-	uint64_t quick_ns = CAL_MIN(tracer->worked_ns, QUICK_LOOK_NS);
+	// One slow look may only have been preempted, and a long rest after it would bias the samples.
+	uint64_t worked_ns = CAL_MIN(tracer->worked_ns, tracer->earlier_worked_ns);
+	uint64_t quick_ns = CAL_MIN(worked_ns, QUICK_LOOK_NS);
+	tracer->earlier_worked_ns = tracer->worked_ns;
 	uint64_t rest_ns = cal_plan_polls(tracer->plan)
-				   ? REST_FACTOR * quick_ns + LONG_REST_FACTOR * (tracer->worked_ns - quick_ns)
-				   : WATCH_REST_FACTOR * tracer->worked_ns;
+				   ? REST_FACTOR * quick_ns + LONG_REST_FACTOR * (worked_ns - quick_ns)
+				   : WATCH_REST_FACTOR * worked_ns;
 	tracer->interval_ns = CAL_MIN(CAL_MAX(period_ns, rest_ns), PATIENCE_NS);
 	tracer->next_look_ns = now_ns + tracer->interval_ns / 2 + cal_mix(now_ns) % tracer->interval_ns;
 	// Busy threads come last, since they stay stopped until the look is over.

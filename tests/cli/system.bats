@@ -14,7 +14,7 @@ needs_system() {
 @test "in a parallel build, the slow compiler shows by its source file" {
 	echo 'int fast;' | tee one.c >two.c
 	seq 1500 | sed 's/.*/int f&(int x) { return x * & % (x + &); }/' >slow.c
-	cal-record -o a.cal make -s -j3 CFLAGS=-O2 CC=gcc MAKEFLAGS= one.o two.o slow.o
+	MAKEFLAGS='' cal-record -o a.cal make -s -j3 CFLAGS=-O2 CPPFLAGS= CC=gcc one.o two.o slow.o
 	has "$(query 'select command from t limit 1' --view processes a.cal)" 'cc1 .*slow\.c'
 	has "$(cal-report a.cal | grep -A 14 '^Processes')" '      .*cc1 .*slow\.c'
 }

@@ -30,8 +30,9 @@ int cal_perf_open(struct perf_event_attr *attributes, struct cal_perf_target tar
 			return open("/dev/null", O_RDONLY | O_CLOEXEC);
 		CAL_AUTO_CLOSE int log =
 			target.pid ? open("standin.log", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
-		dprintf(log, "cpu=%d type=%u config=%llx precise=%d samples=%d member=%d\n", target.cpu, real.type,
-			real.config, real.precise_ip, real.sample_period != 0, leader >= 0);
+		if (log >= 0)
+			dprintf(log, "cpu=%d type=%u config=%llx precise=%d samples=%d member=%d\n", target.cpu,
+				real.type, real.config, real.precise_ip, real.sample_period != 0, leader >= 0);
 
 		bool is_cycles = real.type == PERF_TYPE_HARDWARE && (uint32_t)real.config == PERF_COUNT_HW_CPU_CYCLES;
 		real.type = PERF_TYPE_SOFTWARE;
