@@ -9,21 +9,13 @@ struct settings {
 
 #define FIELD(member) offsetof(struct settings, member)
 
-static const struct cal_option options[] = {
-	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE", CAL_NOT_IN_FILES },
-	{ "program-output", 0, "FILE", cal_parse_text, FIELD(record.program_output),
-	  "send the program's standard output to FILE", CAL_NOT_IN_FILES },
-	{ 0 },
-};
-
 static struct cal_error *run(void *context, struct cal_invocation *invocation)
 {
 	struct settings *settings = context;
 	if (!invocation->operand_count)
 		return cal_fail_usage("no program to run; try 'cal-instr -- PROGRAM ARGUMENT...'");
-	CAL_AUTO(cal_stage) stage = NULL;
-	if (cal_filter_is_active(&settings->filter))
-		settings->record.stage = stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	CAL_AUTO(cal_stage) stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	settings->record.stage = stage;
 	settings->record.instrumentation =
 		(struct cal_instrumentation){ &cal_translator_calls, cal_filter_admits_module, &settings->filter };
 	cal_measurement_keep_exact(&settings->record.measurement);
@@ -34,7 +26,8 @@ int main(int argc, char **argv)
 {
 	static const struct cal_option_group groups[] = {
 		{ cal_exact_options, FIELD(record.measurement) },
-		{ options, 0 },
+		{ cal_recorder_options, FIELD(record) },
+		{ cal_starter_options, FIELD(record) },
 		{ cal_filter_options, FIELD(filter) },
 		{ 0 },
 	};

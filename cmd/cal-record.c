@@ -11,9 +11,6 @@ struct settings {
 #define FIELD(member) offsetof(struct settings, member)
 
 static const struct cal_option options[] = {
-	{ "output", 'o', "FILE", cal_parse_text, FIELD(record.output), "write the stream to FILE", CAL_NOT_IN_FILES },
-	{ "program-output", 0, "FILE", cal_parse_text, FIELD(record.program_output),
-	  "send the program's standard output to FILE", CAL_NOT_IN_FILES },
 	{ "from-perf", 0, "FILE", cal_parse_text, FIELD(perf_path),
 	  "convert what perf record has written, and run nothing", CAL_NOT_IN_FILES },
 	{ 0 },
@@ -31,9 +28,8 @@ static struct cal_error *run(void *context, struct cal_invocation *invocation)
 			cal_filter_pid(&settings->filter));
 	if (lacks_subject)
 		return cal_fail_usage("no program to run; try 'cal-record -- PROGRAM ARGUMENT...'");
-	CAL_AUTO(cal_stage) stage = NULL;
-	if (cal_filter_is_active(&settings->filter))
-		settings->record.stage = stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	CAL_AUTO(cal_stage) stage = cal_filter_stage_new(&settings->filter, &invocation->console);
+	settings->record.stage = stage;
 	if (settings->perf_path)
 		return cal_record_from_perf(&settings->record, settings->perf_path, &invocation->console,
 					    &invocation->status);
@@ -47,6 +43,8 @@ int main(int argc, char **argv)
 	static const struct cal_option_group groups[] = {
 		{ cal_measurement_options, FIELD(record.measurement) },
 		{ cal_scope_options, FIELD(record.measurement) },
+		{ cal_recorder_options, FIELD(record) },
+		{ cal_starter_options, FIELD(record) },
 		{ options, 0 },
 		{ cal_filter_options, FIELD(filter) },
 		{ 0 },

@@ -39,7 +39,7 @@ size_t cal_filter_count_matched(struct cal_filter *filter, bool starts_again);
 // keep. The filter may be NULL.
 bool cal_filter_report_unmatched(const struct cal_filter *filter, struct cal_console *console);
 
-// The filter as a stage of a recorder. It tells the console of patterns that matched nothing.
+// The filter as a stage of a recorder; NULL if it is not active. It tells the console of patterns that matched nothing.
 struct cal_stage *cal_filter_stage_new(struct cal_filter *filter, struct cal_console *console);
 void cal_stage_free(struct cal_stage *stage);
 CAL_DEFINE_AUTO(cal_stage)

@@ -19,6 +19,10 @@ struct cal_record_settings {
 	struct cal_instrumentation instrumentation;
 };
 
+// Into a struct cal_record_settings: the options of every recorder, and of those that start a program.
+extern const struct cal_option cal_recorder_options[];
+extern const struct cal_option cal_starter_options[];
+
 // Sets *status, which is 0, to the program's first that is not. This process must have no other threads, and should
 // exit afterwards.
 CAL_CHECKED struct cal_error *cal_record_program(const struct cal_record_settings *settings, const char *const *argv,

@@ -27,8 +27,6 @@ static void forget_pages(struct cal_image *image)
 {
 	cal_map_release(&image->pages);
 	cal_arena_release(&image->page_arena);
-	image->pages = (struct cal_map){ 0 };
-	image->page_arena = (struct cal_arena){ 0 };
 }
 
 // What /proc says of a range that another thread is changing may be about to be wrong.

@@ -8,19 +8,18 @@
 
 #include "assembler.h"
 #include "cal/file.h"
-
-#define CALL_STOP (SIGTRAP | 0x80)
+#include "cal/tracing.h"
 
 // If the thread is killed meanwhile, its tracer gets the news as usual.
 static void run_to_call_stop(struct cal_injection *injection)
 {
 	siginfo_t stop = { 0 };
-	while (!injection->has_ended && stop.si_status != CALL_STOP) {
+	while (!injection->has_ended && stop.si_status != CAL_CALL_STOP) {
 		injection->has_ended =
 			ptrace(PTRACE_SYSCALL, injection->tid, NULL, NULL) ||
 			waitid(P_PID, (id_t)injection->tid, &stop, WEXITED | WSTOPPED | WNOWAIT | __WALL) ||
 			stop.si_code != CLD_TRAPPED ||
-			(stop.si_status != CALL_STOP && stop.si_status != SIGSTOP &&
+			(stop.si_status != CAL_CALL_STOP && stop.si_status != SIGSTOP &&
 			 stop.si_status >> 8 != PTRACE_EVENT_STOP);
 		injection->was_stopped |= stop.si_status == SIGSTOP;
 	}

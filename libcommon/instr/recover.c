@@ -2,26 +2,20 @@
 
 #include <sys/syscall.h>
 
+#include "cal/tracing.h"
 #include "code.h"
 #include "harvest.h"
 #include "system_calls.h"
 
-// See formats/control.md.
-enum {
-	MARK_SIGNATURE = 0xa1c001,
-	ENTERS_REGION = 16,
-	LEAVES_REGION = 17
-};
-
 bool cal_is_mark(const struct user_regs_struct *registers)
 {
-	return (uint32_t)registers->rax >> 8 == MARK_SIGNATURE;
+	return cal_word_is_mark((uint32_t)registers->rax);
 }
 
 static void finish_mark(struct cal_guest *guest, uint8_t code)
 {
-	guest->region_depth += code == ENTERS_REGION;
-	guest->region_depth -= code == LEAVES_REGION && guest->region_depth;
+	guest->region_depth += code == CAL_MARK_ENABLE;
+	guest->region_depth -= code == CAL_MARK_DISABLE && guest->region_depth;
 }
 
 unsigned long long *cal_register_in(struct user_regs_struct *registers, unsigned number)

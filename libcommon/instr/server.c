@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cal/tracing.h"
 #include "code.h"
 #include "recover.h"
 #include "system_calls.h"
@@ -20,7 +21,6 @@ enum {
 	QUICK_LOOKS = 512,
 	LATE_BEFORE_CHANGE = 4,
 	LATE_PER_CHANGE = 256,
-	SYSTEM_CALL_SIZE = 2,
 	SERVER_STACK_SIZE = 256 << 10
 };
 
@@ -68,7 +68,7 @@ static bool answer(struct cal_guest *guest)
 	const struct cal_exit_branch *exit = &cache->exits.items[mailbox->exit];
 	if (exit->kind == CAL_EXIT_SYSTEM_CALL) {
 		mailbox->answer = cal_system_call_after(cache, exit);
-		mailbox->answer += cal_prepare_system_call(guest, &registers) ? 0 : SYSTEM_CALL_SIZE;
+		mailbox->answer += cal_prepare_system_call(guest, &registers) ? 0 : CAL_SYSCALL_SIZE;
 	} else {
 		mailbox->answer = follow_exit(guest, mailbox->exit, &registers);
 	}

@@ -22,13 +22,13 @@ static void push_return_address(struct cal_emitter *emitter, const struct cal_in
 		CAL_EMIT(emitter->code, MOV, cal_memory(4, CAL_RSP, 2), cal_number(high_bits(address)));
 }
 
-uint32_t cal_emit_call(struct cal_emitter *emitter, const struct cal_instruction *call)
+void cal_emit_call(struct cal_emitter *emitter, const struct cal_instruction *call)
 {
 	push_return_address(emitter, call);
 	struct cal_point called = cal_point_at(call->target);
 	called.block = emitter->point.block;
 	called.pushed = 1;
-	return cal_emit_exit(emitter, ZYDIS_MNEMONIC_CALL, CAL_EXIT_CALL, called);
+	cal_emit_exit(emitter, ZYDIS_MNEMONIC_CALL, CAL_EXIT_CALL, called);
 }
 
 void cal_emit_indirect(struct cal_emitter *emitter, const struct cal_instruction *branch, struct cal_site site)

@@ -8,7 +8,7 @@
 #include "emitter.h"
 
 // Each of these starts at a point before its instruction. Calls are followed by a return entrance.
-uint32_t cal_emit_call(struct cal_emitter *emitter, const struct cal_instruction *call);
+void cal_emit_call(struct cal_emitter *emitter, const struct cal_instruction *call);
 void cal_emit_indirect(struct cal_emitter *emitter, const struct cal_instruction *branch, struct cal_site site);
 // A return frees a register, so it can count its block, unless `counter` is 0.
 void cal_emit_return(struct cal_emitter *emitter, const struct cal_instruction *instruction, uint32_t counter);

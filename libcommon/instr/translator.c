@@ -3,13 +3,13 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "cal/tracing.h"
 #include "code.h"
 #include "harvest.h"
 #include "recover.h"
 #include "server.h"
 
 enum {
-	CODE_SEGMENT_64 = 0x33,
 	POP_FLAGS = 0x9d,	  // the instruction
 	ALIGNMENT_CHECK = 1 << 18 // in the flags
 };
@@ -17,8 +17,7 @@ enum {
 struct process {
 	struct cal_image *image;
 	size_t guest_count;
-	bool is_leaving;
-	struct cal_refusal refusal;
+	struct cal_refusal refusal; // with a reason, its threads return to native code
 };
 
 struct cal_translator {
@@ -66,7 +65,6 @@ static void heed_refusal(struct cal_translator *translator, const struct cal_gue
 		tell_gap(translator, guest->pid, guest->tid, guest->refusal.reason);
 	process->refusal.reason = guest->refusal.reason;
 	process->refusal.must_be_untraced |= guest->refusal.must_be_untraced;
-	process->is_leaving = true;
 	translator->has_work = true;
 }
 
@@ -124,7 +122,7 @@ static void dismiss(struct cal_translator *translator, struct cal_guest *guest)
 
 static bool must_leave(const struct cal_translator *translator, const struct cal_guest *guest)
 {
-	return translator->is_leaving || process_of(translator, guest->pid)->is_leaving;
+	return translator->is_leaving || process_of(translator, guest->pid)->refusal.reason;
 }
 
 // A thread that cannot go on waits for the others, since what it is about to do may concern them.
@@ -215,7 +213,7 @@ static enum cal_custody on_exec(struct cal_translator *translator, const struct 
 {
 	if (translator->is_leaving)
 		return CAL_NATIVE;
-	if (registers->cs == CODE_SEGMENT_64)
+	if (registers->cs == CAL_CODE_SEGMENT_64)
 		return start_process(translator, stop, NULL);
 	tell_gap(translator, stop->pid, stop->tid, "it is a 32-bit program");
 	return CAL_NATIVE;

@@ -33,6 +33,8 @@ static struct cal_error *settle(void *context, bool is_last)
 
 struct cal_stage *cal_filter_stage_new(struct cal_filter *filter, struct cal_console *console)
 {
+	if (!cal_filter_is_active(filter))
+		return NULL;
 	struct filter_stage *stage = CAL_NEW(struct filter_stage);
 	stage->stage = (struct cal_stage){ stage, open_stage, pass, settle };
 	stage->inputs = (struct cal_inputs){ .filter = filter, .console = console, .lists_unmeasured = true };

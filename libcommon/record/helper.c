@@ -15,6 +15,7 @@
 
 #include "cal/queue.h"
 #include "cal/workers.h"
+#include "statuses.h"
 
 enum {
 	QUEUE_SIZE = 256 << 20,
@@ -91,10 +92,9 @@ static void read_end(int socket, uint64_t start_ns, struct cal_run_end *end)
 	}
 	if (!news.has_end)
 		return;
-	int status = news.end.wait_status;
 	end->ending.wall_ns = news.time_ns - start_ns;
-	end->ending.outcome = WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED;
-	end->ending.code = (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+	end->ending.outcome = cal_outcome_of(news.end.wait_status);
+	end->ending.code = cal_outcome_code(news.end.wait_status);
 	end->ending.user_ns = timeval_ns(news.end.usage.ru_utime);
 	end->ending.kernel_ns = timeval_ns(news.end.usage.ru_stime);
 	end->cpu_ns = CAL_MAX(end->cpu_ns, end->ending.user_ns + end->ending.kernel_ns);

@@ -320,9 +320,8 @@ struct cal_chunk *cal_intake_finish(struct cal_intake *intake, struct cal_run_en
 	if (intake->subject->is_privileged)
 		end->remark = "nothing was counted, since the program would lose its privileges if it were traced";
 	if (intake->has_status) {
-		int status = intake->wait_status;
-		end->ending.outcome = WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED;
-		end->ending.code = (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+		end->ending.outcome = cal_outcome_of(intake->wait_status);
+		end->ending.code = cal_outcome_code(intake->wait_status);
 	}
 	end->losses = intake->losses;
 	intake->losses.damage = NULL;

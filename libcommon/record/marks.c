@@ -6,8 +6,6 @@
 
 #include "registers.h"
 
-#define SIGNATURE UINT32_C(0x0ca1c001)
-
 // A socket's address in the abstract namespace.
 struct name {
 	uint32_t family;
@@ -17,7 +15,7 @@ struct name {
 
 struct cal_error *cal_marks_arm(pid_t pid, uint32_t token)
 {
-	const struct rlimit limit = { (uint64_t)SIGNATURE << 32 | token, RLIM_INFINITY };
+	const struct rlimit limit = { (uint64_t)CAL_CONTROL_SIGNATURE << 32 | token, RLIM_INFINITY };
 	return prlimit(pid, RLIMIT_LOCKS, &limit, NULL)
 		       ? cal_fail_errno("regions and triggers need 'ulimit -Hx' to be unlimited")
 		       : NULL;
@@ -25,7 +23,7 @@ struct cal_error *cal_marks_arm(pid_t pid, uint32_t token)
 
 struct cal_error *cal_marks_listen(uint32_t token, int *listener)
 {
-	const struct name name = { AF_UNIX, SIGNATURE, token };
+	const struct name name = { AF_UNIX, CAL_CONTROL_SIGNATURE, token };
 	*listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (*listener < 0 || bind(*listener, (const struct sockaddr *)&name, sizeof(name)) ||
 	    listen(*listener, SOMAXCONN))
@@ -43,7 +41,7 @@ bool cal_marks_accept(int listener, struct cal_caller *caller)
 		return false;
 	getsockopt(caller->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	caller->pid = (uint32_t)peer.pid;
-	caller->own_tid = name.signature == SIGNATURE ? name.number : 0;
+	caller->own_tid = name.signature == CAL_CONTROL_SIGNATURE ? name.number : 0;
 	return true;
 }
 
@@ -66,5 +64,5 @@ struct perf_event_attr cal_watchpoint_attributes(uint64_t address)
 unsigned cal_mark_of(const struct cal_kernel_record *sample)
 {
 	uint32_t word = (uint32_t)cal_mark_register(sample);
-	return word >> 8 == (SIGNATURE & 0xffffff) ? word & 0xff : 0;
+	return cal_word_is_mark(word) ? word & 0xff : 0;
 }

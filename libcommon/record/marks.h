@@ -4,13 +4,8 @@
 #include <sys/types.h>
 
 #include "cal/error.h"
+#include "cal/tracing.h"
 #include "kernel_record.h"
-
-enum {
-	CAL_LAST_TRIGGER = 8,
-	CAL_MARK_ENABLE = 16,
-	CAL_MARK_DISABLE = 17
-};
 
 // Tells a process, and all that it will start, whom to announce their threads to.
 CAL_CHECKED struct cal_error *cal_marks_arm(pid_t pid, uint32_t token);

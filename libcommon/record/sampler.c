@@ -50,7 +50,6 @@ static void close_events(struct cal_sampler *sampler)
 	cal_array_each(event, &sampler->events)
 		close_event(sampler, event);
 	cal_map_release(&sampler->shapes);
-	sampler->shapes = (struct cal_map){ 0 };
 	sampler->rings.count = sampler->events.count = sampler->slots.count = sampler->shared_rings.count = 0;
 }
 

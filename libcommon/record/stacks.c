@@ -84,7 +84,6 @@ void cal_stacks_map_kernel(struct cal_stacks *stacks, const struct cal_kernel_re
 	cal_space_place(&stacks->kernel_space, mapping->mapping.start, CAL_MIN(mapping->mapping.size ?: room, room),
 			module);
 	cal_map_release(&stacks->kernel_locations);
-	stacks->kernel_locations = (struct cal_map){ 0 };
 }
 
 static uint64_t new_kernel_location(struct cal_stacks *stacks, uint64_t address)

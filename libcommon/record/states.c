@@ -3,11 +3,11 @@
 #include <sys/syscall.h>
 
 #include "cal/cursor.h"
+#include "cal/tracing.h"
 #include "waits.h"
 
 enum {
-	LAST_ERROR = 4095,
-	FIRST_RESTART = 512 // from here on, the kernel starts the call again
+	LAST_ERROR = 4095
 };
 
 static void add_metric(struct cal_journal *journal, struct cal_batch *shape, const char *name, const char *unit,
@@ -146,12 +146,12 @@ static void close_call(const struct cal_states *states, struct cal_live_thread *
 		return;
 	struct cal_journal *journal = states->tasks->journal;
 	int error = result < 0 && result >= -LAST_ERROR ? (int)-result : 0;
-	bool has_failed = error && error < FIRST_RESTART;
+	bool has_failed = error && error < CAL_FIRST_RESTART;
 	uint64_t stack =
 		call.stack
 			?: cal_stacks_of_location(states->stacks,
 						  cal_stacks_locate(states->stacks, &(struct cal_space){ 0 }, 0));
-	const uint64_t values[] = { time_ns - CAL_MIN(time_ns, call.start_ns), error < FIRST_RESTART, has_failed,
+	const uint64_t values[] = { time_ns - CAL_MIN(time_ns, call.start_ns), error < CAL_FIRST_RESTART, has_failed,
 				    call.name,
 				    has_failed ? cal_string_id(journal->tables, strerrorname_np(error) ?: "E?") : 0 };
 	cal_journal_add(journal, states->calls, cal_tasks_thread_id(states->tasks, thread), stack, call.start_ns,

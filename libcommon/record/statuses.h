@@ -2,7 +2,20 @@
 // it once the parent has waited; so one must be opened while the process lives.
 #pragma once
 
+#include <sys/wait.h>
+
+#include "cal/tables.h"
 #include "census.h"
+
+static inline enum cal_outcome cal_outcome_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? CAL_KILLED : CAL_EXITED;
+}
+
+static inline uint64_t cal_outcome_code(int wait_status)
+{
+	return (uint64_t)(WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+}
 
 struct cal_statuses {
 	struct cal_map descriptors; // by pid, plus 1

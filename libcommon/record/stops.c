@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 
 #include "cal/proc.h"
+#include "cal/tracing.h"
 #include "existing.h"
 
-#define CALL_STOP (SIGTRAP | 0x80)
 #define GUARD_NS CAL_NS_PER_S
 
 enum {
@@ -398,7 +398,7 @@ void cal_tracer_serve(struct cal_tracer *tracer, pid_t tid, int status)
 	if (was_asked && cal_plan_polls(tracer->plan) && event != PTRACE_EVENT_EXEC && !cal_tracee_is_mending(tracee))
 		sample_stopped(tracer, tracee);
 	unsigned long message = 0;
-	if (WSTOPSIG(status) == CALL_STOP) {
+	if (WSTOPSIG(status) == CAL_CALL_STOP) {
 		on_call_stop(tracer, tracee, was_asked);
 	} else if (!event) {
 		on_signal(tracer, tracee, WSTOPSIG(status));

@@ -5,6 +5,7 @@
 #include "cal/file.h"
 #include "cal/proc.h"
 #include "sampler.h"
+#include "statuses.h"
 
 // No id is used twice within this time, and all that is told of an exit has been.
 #define RECENT_NS (500 * CAL_NS_PER_MS)
@@ -376,7 +377,6 @@ static void set_outcome(struct cal_tasks *tasks, uint64_t pid, uint64_t outcome,
 void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *record)
 {
 	struct cal_live_thread *thread = cal_map_get_pointer(&tasks->threads, record->tid);
-	int status = (int)record->count;
 	if (record->type == PERF_RECORD_FORK)
 		on_fork(tasks, record);
 	else if (record->type == PERF_RECORD_COMM)
@@ -388,8 +388,8 @@ void cal_tasks_update(struct cal_tasks *tasks, const struct cal_kernel_record *r
 	else if (record->type == CAL_RECORD_THREAD)
 		on_existing(tasks, record);
 	else if (record->type == CAL_RECORD_STATUS)
-		set_outcome(tasks, record->pid, WIFSIGNALED(status) ? CAL_KILLED : CAL_EXITED,
-			    (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
+		set_outcome(tasks, record->pid, cal_outcome_of((int)record->count),
+			    cal_outcome_code((int)record->count));
 	else if (thread && record->type == CAL_RECORD_CPU_TIME)
 		thread->readings->value = record->count;
 	else if (thread && record->type == CAL_RECORD_REGION)
@@ -417,7 +417,6 @@ static void list_threads(const struct cal_tasks *tasks, uint64_t ended_before_ns
 static void write_exits(struct cal_tasks *tasks, uint64_t ended_before_ns)
 {
 	cal_map_release(&tasks->exit_places);
-	tasks->exit_places = (struct cal_map){ 0 };
 	size_t kept = 0;
 	cal_array_each(exit, &tasks->exits) {
 		uint64_t pid = cal_process_at(tasks->journal->tables, exit->process)->pid;

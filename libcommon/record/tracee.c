@@ -13,22 +13,14 @@
 
 #include "cal/file.h"
 #include "cal/proc.h"
+#include "cal/tracing.h"
 #include "registers.h"
 
-// The kernel's own results, for a call that it will start again.
 enum {
-	FIRST_RESTART = 512,
-	RESTART_UNLESS_HANDLED = 514,
-	LAST_RESTART = 516
-};
-
-enum {
-	CODE_SEGMENT_64 = 0x33,
 	UNKNOWN_STACK_SIZE = 64 << 10,
 	MAX_STACK_SIZE = 1 << 30,
 	PAGE_BYTES = 4096,
 	MAX_GUARD_SIZE = 1 << 20,
-	SYSCALL_SIZE = 2,
 	MAX_TRANSFER = 0x7ffff000,
 	MAX_TIMEOUT_S = INT_MAX
 };
@@ -88,7 +80,7 @@ void cal_tracee_capture(struct cal_tracee *tracee, const struct user_regs_struct
 	storage->count = 0;
 	sample->sample.ip = registers->rip;
 	sample->sample.register_abi =
-		has_all && registers->cs != CODE_SEGMENT_64 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
+		has_all && registers->cs != CAL_CODE_SEGMENT_64 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
 	sample->sample.register_mask = cal_registers_pack(registers, has_all, storage);
 	sample->sample.is_past = (int64_t)registers->orig_rax >= 0 && (!has_all || registers->rcx == registers->rip);
 	size_t size = limit ? CAL_MIN(limit, stack_size(tracee, registers)) : 0;
@@ -117,7 +109,7 @@ static struct cal_blocked_call call_of(const struct user_regs_struct *registers)
 					   registers->r8, registers->r9 },
 					 registers->rsp,
 					 registers->rip };
-	if (registers->cs == CODE_SEGMENT_64 || call.number < 0)
+	if (registers->cs == CAL_CODE_SEGMENT_64 || call.number < 0)
 		return call;
 	bool polls = call.number == NARROW_EPOLL_WAIT || call.number == NARROW_EPOLL_PWAIT;
 	call.number = polls ? SYS_epoll_wait : call.number == NARROW_CLOSE ? SYS_close : CAL_NARROW_CALL;
@@ -130,7 +122,7 @@ bool cal_interrupted_call(const struct user_regs_struct *registers, struct cal_b
 	int64_t cause = -(int64_t)registers->rax;
 	*call = call_of(registers);
 	return (int64_t)registers->orig_rax >= 0 &&
-	       (cause == EINTR || (cause >= FIRST_RESTART && cause <= LAST_RESTART));
+	       (cause == EINTR || (cause >= CAL_FIRST_RESTART && cause <= CAL_LAST_RESTART));
 }
 
 static char *descriptor_path(const struct cal_tracee *tracee, const struct cal_blocked_call *call)
@@ -313,7 +305,7 @@ static bool continue_transfer(struct cal_tracee *tracee, struct user_regs_struct
 	if (!part.iov_len)
 		return false;
 	*registers = tracee->cut_short;
-	registers->rip -= SYSCALL_SIZE;
+	registers->rip -= CAL_SYSCALL_SIZE;
 	registers->orig_rax = (uint64_t)CAL_NO_CALL;
 	registers->rax = is_write(&call) ? SYS_write : is_receipt(&call) ? SYS_recvfrom : SYS_sendto;
 	registers->rsi = (uintptr_t)part.iov_base;
@@ -346,11 +338,11 @@ bool cal_tracee_undo_interruption(struct cal_tracee *tracee, struct user_regs_st
 		return false;
 	if (result > 0 && is_transfer(&call))
 		complete_transfer(tracee, registers);
-	if (result != -EINTR && (result != -RESTART_UNLESS_HANDLED || call.number != SYS_io_pgetevents))
+	if (result != -EINTR && (result != -CAL_RESTART_UNLESS_HANDLED || call.number != SYS_io_pgetevents))
 		return false;
 	bool restarts = !is_late(tracee, &call);
 	tracee->deadline_ns = restarts ? tracee->deadline_ns : 0;
-	registers->rax = (uint64_t)(restarts ? -RESTART_UNLESS_HANDLED : late_result(&call));
+	registers->rax = (uint64_t)(restarts ? -CAL_RESTART_UNLESS_HANDLED : late_result(&call));
 	ptrace(PTRACE_SETREGS, tracee->tid, NULL, registers);
 	return restarts;
 }
@@ -361,7 +353,7 @@ void cal_tracee_keep_result(struct cal_tracee *tracee)
 	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &registers))
 		return;
 	struct cal_blocked_call call = call_of(&registers);
-	if ((int64_t)registers.rax == -RESTART_UNLESS_HANDLED && cal_call_is_fragile(&call))
+	if ((int64_t)registers.rax == -CAL_RESTART_UNLESS_HANDLED && cal_call_is_fragile(&call))
 		registers.rax = (uint64_t)-EINTR;
 	if ((int64_t)registers.rax != -EINTR && ((int64_t)registers.rax <= 0 || !is_transfer(&call)))
 		return;
