@@ -44,7 +44,8 @@ const struct cal_option cal_report_options[] = {
 	{ "view", 0, "NAME,...", parse_views, FIELD(views),
 	  "runs, counters, rates, timeline, trace, processes, executables, threads, modules, functions, lines, "
 	  "instructions, callgraph, paths, waits, stacks, failures, syscalls, callers, memory, cpus, arcs, data, "
-	  "levels, ranks, source, disassembly or records",
+	  "levels, coverage, covered-modules, covered-directories, covered-files, covered-lines, ranks, "
+	  "source, disassembly or records",
 	  0 },
 	{ "sort-by", 0, "METRIC", cal_parse_text, FIELD(sort_column), "sort by this column, such as total_cpu_ns", 0 },
 	{ "top", 0, "N", cal_parse_positive, FIELD(top), "show at most N rows of each table", 0 },
