@@ -141,7 +141,7 @@ static void close_call(const struct cal_states *states, struct cal_live_thread *
 		       int64_t result)
 {
 	struct cal_open_call call = thread->call;
-	thread->call = (struct cal_open_call){ .last_name = call.name ?: call.last_name };
+	thread->call = (struct cal_open_call){ .start_ns = time_ns, .last_name = call.name ?: call.last_name };
 	if (!call.name || (states->plan->measurement->has_regions && !thread->is_in_region))
 		return;
 	struct cal_journal *journal = states->tasks->journal;
@@ -165,11 +165,11 @@ static void add_call_record(struct cal_states *states, struct cal_live_thread *t
 	memcpy(&raw, record->pieces[CAL_PIECE_RAW].data, CAL_MIN(sizeof(raw), record->pieces[CAL_PIECE_RAW].size));
 	if (record->type == CAL_RECORD_RETURN) {
 		close_call(states, thread, record->time_ns, raw.result);
+	} else if (record->type == CAL_RECORD_CALL && raw.number == SYS_restart_syscall && thread->call.last_name) {
+		thread->call.name = thread->call.last_name;
 	} else if (record->type == CAL_RECORD_CALL) {
 		thread->call.name =
-			raw.number == SYS_restart_syscall && thread->call.last_name
-				? thread->call.last_name
-				: name_call(states, raw.number, record->sample.register_abi == PERF_SAMPLE_REGS_ABI_32);
+			name_call(states, raw.number, record->sample.register_abi == PERF_SAMPLE_REGS_ABI_32);
 		thread->call.start_ns = record->time_ns;
 	} else {
 		struct cal_kernel_record caller = *record;

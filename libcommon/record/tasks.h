@@ -29,9 +29,9 @@ struct cal_sighting {
 
 // The system call that a thread is in.
 struct cal_open_call {
-	uint64_t name; // 0 if there is none
-	uint64_t start_ns;
-	uint64_t stack; // 0 until it is known
+	uint64_t name;	   // 0 if there is none
+	uint64_t start_ns; // between calls: when the last returned, from where its restart counts
+	uint64_t stack;	   // 0 until it is known
 	uint64_t last_name;
 };
 

@@ -87,8 +87,7 @@ count_calls() {
 	gcc -O1 -g a.c
 	"$@" cal-record -m syscalls -o a.cal ./a.out
 	same "$(query "select calls, errors from t where syscall = 'getppid'" a.cal)" '301|0'
-	# The child's exit interrupts the sleep, and the moments until its restart are in no call.
-	between 0.15e9 "$(query "select wall_ns from t where syscall = 'clock_nanosleep'" a.cal)" 10e9
+	between 0.2e9 "$(query "select wall_ns from t where syscall = 'clock_nanosleep'" a.cal)" 10e9
 	between 250 "$(query "select errors from t where syscall = 'openat' and error = 'ENOENT' and function = 'probe' and line = 3" --view callers a.cal)" 301
 }
 
